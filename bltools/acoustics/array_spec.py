@@ -1,0 +1,87 @@
+"""The ways to describe an array: in a scene, in a geometry file, or by a preset's name."""
+
+from functools import cached_property
+from pathlib import Path
+from typing import Annotated, Self
+
+import numpy as np
+from pydantic import model_validator
+
+from bltools.acoustics.schema import Section, between, validate
+from bltools.errors import InputError, choice, unknown
+from bltools.geometry import arrays
+from bltools.geometry.arrays import MAX_MICS, Array
+from bltools.geometry.presets import PRESETS
+from bltools.storage.files import Location
+from bltools.storage.typed import parse_yaml, read_positions, read_text
+
+SHAPES = ("circle", "line", "preset", "mics", "file")
+Count = Annotated[int, between(1, MAX_MICS)]
+Length = Annotated[float, between(1e-4, arrays.MAX_APERTURE / 2, "metres, not millimetres")]
+
+
+class Circle(Section):
+    count: Count
+    radius: Length
+    center: bool = False
+
+
+class Line(Section):
+    count: Count
+    spacing: Length
+
+
+class Shape(Section):
+    circle: Circle | None = None
+    line: Line | None = None
+    preset: str | None = None
+    mics: list[list[float]] | None = None
+    file: Path | None = None
+
+    @model_validator(mode="after")
+    def _check_shape(self) -> Self:
+        if len(self.given(*SHAPES)) != 1:
+            raise ValueError(f"give exactly one of {', '.join(SHAPES)}")
+        self.geometry  # noqa: B018 - its errors belong to this section
+        return self
+
+    @cached_property
+    def geometry(self) -> Array:
+        if self.preset:
+            return PRESETS[choice("preset", self.preset, PRESETS)]
+        if self.file:
+            return read_array(self.file)
+        if self.circle:
+            return Array(arrays.centred(arrays.circle(self.circle.count, self.circle.radius, self.circle.center)))
+        if self.line:
+            return Array(arrays.centred(arrays.line(self.line.count, self.line.spacing)))
+        if not self.mics or len({len(mic) for mic in self.mics}) != 1:
+            raise ValueError("mics needs [x, y, z] for each microphone")
+        return Array(arrays.centred(self.mics))
+
+
+def read_array(path: Path) -> Array:
+    """A CSV table, or YAML: a list of positions, a shape, or a scene."""
+    if path.suffix.lower() in (".yaml", ".yml", ".json"):
+        data = parse_yaml(read_text(path), str(path))
+        if isinstance(data, dict) and isinstance(data.get("array"), dict):
+            data = {key: value for key, value in data["array"].items() if key in SHAPES}
+        if isinstance(data, dict) and "file" in data:
+            raise InputError(f"{path} only points to {data['file']}; name that file instead")
+        return validate(Shape, {"mics": data} if isinstance(data, list) else data, str(path)).geometry
+    positions, lines = read_positions(path)
+    try:
+        return Array(arrays.centred(positions, lines))
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+
+
+def load_array(source: Location | np.ndarray) -> Array:
+    """From a preset's name, a geometry file, or positions (mics, 3) in metres."""
+    if isinstance(source, np.ndarray):
+        return Array(arrays.centred(source))
+    if str(source).lower() in PRESETS:
+        return PRESETS[str(source).lower()]
+    if not Path(source).suffix and not Path(source).exists():
+        raise unknown("array", str(source), PRESETS)
+    return read_array(Path(source))

@@ -1,0 +1,190 @@
+"""The scene file. docs/scenes.md describes each key."""
+
+import sys
+from functools import cached_property
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+import numpy as np
+from pydantic import BeforeValidator, Field, PlainValidator, model_validator
+
+from bltools.acoustics.array_spec import Shape
+from bltools.acoustics.delays import DelayName
+from bltools.acoustics.materials import is_number, wall_absorption
+from bltools.acoustics.schema import Quantity, Section, Vector, between, default, validate
+from bltools.errors import choice
+from bltools.geometry import floor_plan
+from bltools.storage.files import Location
+from bltools.storage.typed import MAX_BYTES, parse_yaml, read_text
+
+PATTERNS = {
+    "omni": 1.0,
+    "subcardioid": 0.75,
+    "cardioid": 0.5,
+    "supercardioid": 0.366,
+    "hypercardioid": 0.25,
+    "figure-eight": 0.0,
+}
+MAX_LENGTH = 200.0
+MAX_SECONDS = 30.0
+METRES = "metres, not millimetres"
+
+
+def _pattern(value: Any) -> Any:
+    return value if is_number(value) else PATTERNS[choice("directivity", str(value), PATTERNS)]
+
+
+def _or_none(word: str) -> BeforeValidator:
+    return BeforeValidator(lambda value: None if str(value).lower() == word else value)
+
+
+AnyCase = BeforeValidator(lambda value: str(value).lower())
+Angle = Annotated[Quantity, between(-360, 720, "degrees")]
+Tilt = Annotated[Quantity, between(-90, 90, "degrees up from the horizontal")]
+Position = Annotated[Vector, between(-MAX_LENGTH, MAX_LENGTH, METRES)]
+Margin = Annotated[float, between(0, 20, METRES)]
+Pattern = Annotated[float, BeforeValidator(_pattern), between(0, 1)]
+
+
+def _absorption(spec: Any) -> Quantity | np.ndarray:
+    """One quantity for all walls and bands, or a table of them."""
+    if not is_number(spec) and not (isinstance(spec, dict) and spec.keys() & {"min", "max", "values"}):
+        return wall_absorption(spec)
+    quantity = Quantity.model_validate(spec)
+    for value in (quantity.low, quantity.high):
+        wall_absorption(value)
+    return quantity
+
+
+class RoomSpec(Section):
+    size: Annotated[Vector, between(0.2, MAX_LENGTH, METRES)] | None = None
+    floor: list[tuple[float, float]] | None = Field(None, min_length=3, max_length=64)
+    height: Annotated[Quantity, between(0.2, MAX_LENGTH, METRES)] | None = None
+    rt60: Annotated[Quantity, between(0, 20, "seconds")] | None = None
+    absorption: Annotated[Any, PlainValidator(_absorption)] = None
+    method: Annotated[Literal["measured", "sabine", "eyring", "lehmann"], AnyCase] = "measured"
+    reflection: Annotated[Literal["positive", "negative"], AnyCase] = "positive"
+    air_absorption: bool = False
+    temperature: Annotated[Quantity, between(-30, 60, "degrees Celsius")] = default(20)
+    humidity: Annotated[float, between(1, 100, "per cent")] = 50
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if len(self.given("rt60", "absorption")) != 1:
+            raise ValueError("give either rt60 (0 for a free field) or absorption")
+        if not self.rt60 and self.given("method"):
+            raise ValueError("method turns an rt60 into absorption; remove it, or give rt60")
+        shape = self.given("size", "floor", "height")
+        if shape not in (["size"], ["floor", "height"]) and (shape or not self.rt60 or self.rt60.high > 0):
+            raise ValueError("give size: [x, y, z], or floor: [[x, y], ...] with height")
+        if self.corners is not None:
+            if np.abs(self.corners).max() > MAX_LENGTH:
+                raise ValueError(f"floor reaches past {MAX_LENGTH:g} m; is it in another unit? Give {METRES}")
+            if not floor_plan.is_simple(self.corners) or floor_plan.area_and_perimeter(self.corners)[0] < 0.04:
+                raise ValueError("floor must list each corner once, in order around the room")
+            if isinstance(self.absorption, np.ndarray) and np.ptp(self.absorption[:2], axis=(0, 1)).any():
+                raise ValueError("a floor plan takes one absorption for its walls: use walls, floor and ceiling")
+        return self
+
+    @cached_property
+    def corners(self) -> np.ndarray | None:
+        if self.floor is None:
+            return None
+        return np.array(self.floor[:-1] if self.floor[0] == self.floor[-1] else self.floor)
+
+    @property
+    def quantities(self) -> list[Quantity | Vector]:
+        fields = (self.size, self.height, self.rt60, self.absorption, self.temperature)
+        return [field for field in fields if isinstance(field, Quantity | Vector)]
+
+
+class Facing(Section):
+    azimuth: Angle = default(0)
+    elevation: Tilt = default(0)
+
+
+class ArraySpec(Shape):
+    position: Annotated[Position | None, _or_none("random")] = None
+    margin: Margin | None = None
+    heading: Angle = default(0)
+    pitch: Tilt = default(0)
+    roll: Angle = default(0)
+    position_error: Annotated[float, between(0, 0.1, METRES)] = 0
+    directivity: Pattern = 1
+    facing: Annotated[Facing | None, _or_none("outward")] = None
+
+
+class SourceSpec(Section):
+    count: Annotated[int, between(1, 8)] = 1
+    distance: Annotated[Quantity, between(0, MAX_LENGTH, METRES)] = default({"min": 1, "max": 2})
+    azimuth: Angle = default({"min": 0, "max": 360})
+    elevation: Tilt = default(0)
+    position: Annotated[Position | None, _or_none("random")] = None
+    margin: Margin = 0.1
+    directivity: Pattern = 1
+    facing: Annotated[Facing | None, _or_none("array")] = None
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.given("position") and self.given("distance", "azimuth", "elevation"):
+            raise ValueError("give either position, or distance, azimuth and elevation")
+        return self
+
+    @property
+    def is_anywhere(self) -> bool:
+        return self.position is None and bool(self.given("position"))
+
+    @property
+    def is_drawn(self) -> bool:
+        if self.given("position"):
+            return self.position is None or self.position.is_drawn
+        return self.distance.is_drawn or self.azimuth.is_drawn or self.elevation.is_drawn
+
+
+class Simulation(Section):
+    duration: Annotated[float, between(0.001, MAX_SECONDS, "seconds")] | None = None
+    highpass: Annotated[float, between(0, 1000, "hertz")] | None = None
+    fractional_delay: Annotated[DelayName, AnyCase] = "sinc"
+    image_budget: Annotated[float, between(100, 2e9)] = 3e6
+
+
+class Scene(Section):
+    sample_rate: Annotated[int, between(4000, 384_000, "hertz")] = 16000
+    records: Annotated[int, between(1, 10**10)] = 1000
+    seed: Annotated[int, between(0, 2**63)] | None = None
+    room: list[RoomSpec] = Field(min_length=1)
+    array: ArraySpec
+    sources: SourceSpec = default({})
+    interferers: SourceSpec | None = None
+    simulation: Simulation = default({})
+
+    @classmethod
+    def expand(cls, data: Any) -> Any:
+        if isinstance(data, dict) and not isinstance(data.get("room"), list | None):
+            return data | {"room": [data["room"]]}
+        return data
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        emitters = self.emitters.values()
+        if any(room.floor for room in self.room) and any(spec.directivity != 1 for spec in emitters):
+            raise ValueError("a source's directivity needs a box room; remove it, or give the room a size")
+        if not all(room.size or room.floor for room in self.room) and any(s.is_anywhere for s in emitters):
+            raise ValueError("position: random needs a room with a size")
+        return self
+
+    @property
+    def emitters(self) -> dict[str, SourceSpec]:
+        return {"source": self.sources} | ({"interferer": self.interferers} if self.interferers else {})
+
+
+def load_scene(source: Location | dict[str, Any]) -> tuple[Scene, dict[str, Any]]:
+    """The scene, and the data that it was made from. A geometry file is found beside the scene file."""
+    if isinstance(source, dict):
+        return validate(Scene, source, "the scene"), source
+    name = "standard input" if source == "-" else str(source)
+    data = parse_yaml(sys.stdin.read(MAX_BYTES) if source == "-" else read_text(Path(source)), name)
+    array = data.get("array") if isinstance(data, dict) else None
+    if isinstance(array, dict) and isinstance(array.get("file"), str):
+        array["file"] = str(Path(source).parent / Path(array["file"]).expanduser())
+    return validate(Scene, data, name), data

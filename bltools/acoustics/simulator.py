@@ -1,0 +1,207 @@
+"""A scene's records: first their labels, then any of their responses, on any thread."""
+
+import math
+from dataclasses import replace
+from functools import lru_cache, partial
+from typing import Any
+
+import numpy as np
+
+from bltools.acoustics import decay, layout, materials, response, reverberation
+from bltools.acoustics.images import LatticeSum, sum_lattice
+from bltools.acoustics.room import Placement, Room, Sampling, patterns
+from bltools.acoustics.scene import MAX_SECONDS, RoomSpec, Scene
+from bltools.acoustics.schema import Quantity
+from bltools.chance import Draws, digest
+from bltools.errors import InputError
+from bltools.geometry.directions import unit
+from bltools.parallel import ordered_map
+from bltools.storage.files import Columns, take
+
+PROBES = 21
+MAX_RECORD_BYTES = 1 << 30
+FILTER_SAMPLES = 32
+
+
+class Simulator:
+    def __init__(self, scene: Scene, device: str = "cpu") -> None:
+        self.scene = scene
+        self.mics = scene.array.geometry.mics
+        self.lattice: LatticeSum = sum_lattice
+        if device != "cpu":
+            from bltools.acoustics import images_torch
+
+            self.lattice = partial(images_torch.sum_lattice, device=device)
+        options = scene.simulation
+        samples = round(options.duration * scene.sample_rate) if options.duration else self._default_samples()
+        self.sampling = Sampling(
+            scene.sample_rate, samples, options.highpass, options.fractional_delay, options.image_budget
+        )
+        self.shape = (sum(spec.count for spec in scene.emitters.values()), len(self.mics), samples)
+        if 4 * math.prod(self.shape) > MAX_RECORD_BYTES:
+            raise InputError(f"one record would be {self.shape} samples, over 1 GB; shorten simulation.duration")
+        self._field = lru_cache(16)(self._make_field)
+        self._fixed_walls = lru_cache(4096)(self._settle_fixed_walls)
+
+    def plan(self, draws: Draws, threads: int | None) -> Columns:
+        """The labels of these records."""
+        labels = layout.draw_layouts(self.scene, draws)
+        self._check_direct_paths(labels)
+        # Records that share a room share its walls. A room that is drawn has a key of its own.
+        keys = -1 - np.arange(len(draws.ids))
+        for index, spec in enumerate(self.scene.room):
+            if not any(quantity.is_drawn for quantity in spec.quantities):
+                rows = labels["room"] == index
+                keys[rows] = draws.ids[rows] % self._period(spec)
+        keys, firsts, inverse = np.unique(keys, return_index=True, return_inverse=True)
+        for row in firsts[labels["rt60"][firsts] > 0]:
+            method = self.scene.room[labels["room"][row]].method
+            reverberation.check_rt60(self._room(labels, row), labels["rt60"][row], method)
+
+        def settle(part: np.ndarray) -> list[tuple[float, float, float]]:
+            own = take(labels, firsts[part])
+            return [
+                self._fixed_walls(int(key)) if key >= 0 else self._settle_walls(take(own, np.array([row])))
+                for row, key in enumerate(keys[part])
+            ]
+
+        parts = np.array_split(np.arange(len(keys)), -(-len(keys) // 8))
+        walls = np.concatenate(list(ordered_map(settle, parts, threads)))[inverse]
+        labels["absorption"], labels["rt60"], labels["tail_start"] = walls.T.copy()
+        return {"id": draws.ids, "split": draws.splits(), "fingerprint": self._fingerprints(draws, labels)} | labels
+
+    def render(self, labels: Columns, draws: Draws) -> np.ndarray:
+        """(records, sources, mics, samples) for rows of `plan`. Interferers follow the sources."""
+        out = np.empty((len(draws.ids), *self.shape), np.float32)
+        for row, placements in enumerate(self._placements(labels)):
+            room = self._room(labels, row)
+            for index, placement in enumerate(placements):
+                noise = partial(self._tail_noise, room, labels, draws, row, index)
+                response.render(room, placement, self.sampling, noise, out[row, index], self.lattice)
+        return out
+
+    def _room(self, labels: Columns, row: int) -> Room:
+        spec = self.scene.room[labels["room"][row]]
+        return self._build_room(spec, *(labels[name][row] for name in ("room_size", "absorption", "temperature")))
+
+    def _build_room(self, spec: RoomSpec, size: np.ndarray, absorption: float, celsius: float) -> Room:
+        bands = materials.bands_below(self.scene.sample_rate)
+        is_table = isinstance(spec.absorption, np.ndarray)
+        walls = spec.absorption[..., :bands] if is_table else np.full((3, 2, 1), absorption)
+        air = materials.air_absorption(celsius, spec.humidity)[:bands] if spec.air_absorption else None
+        return Room(size, walls, materials.sound_speed(celsius), spec.reflection == "negative", air, spec.corners)
+
+    def _placements(self, labels: Columns) -> list[list[Placement]]:
+        mics, turns = layout.mic_positions(self.scene, labels), layout.array_rotation(labels)
+        mic_patterns = patterns(self.scene.array.directivity, self._mic_facings(labels) @ turns.swapaxes(1, 2))
+        points, emitted = [], []
+        for role, spec in self.scene.emitters.items():
+            points.append(labels[f"{role}_position"])
+            emitted.append(patterns(spec.directivity, labels.get(f"{role}_facing", np.zeros_like(points[-1]))))
+        records = zip(np.hstack(points), np.hstack(emitted), mics, mic_patterns, strict=True)
+        return [[Placement(p, e, *array) for p, e in zip(ps, es, strict=True)] for ps, es, *array in records]
+
+    def _mic_facings(self, labels: Columns) -> np.ndarray:
+        """(records or 1, mics, 3), in the array's frame. Unless told, each faces outward, and a central one up."""
+        if "mic_facing" in labels:
+            return np.repeat(labels["mic_facing"][:, None], len(self.mics), axis=1)
+        return unit(self.mics + np.array([0, 0, 1e-9]))[None]
+
+    def _tail_noise(self, room: Room, labels: Columns, draws: Draws, row: int, index: int, samples: int) -> np.ndarray:
+        facings = self._mic_facings(take(labels, np.array([row])))[0]
+        field = self._field(round(room.sound_speed), tuple(patterns(self.scene.array.directivity, facings).flat))
+        return field.noise(draws.generator(row, "tail", index), samples)
+
+    def _make_field(self, sound_speed: float, mic_patterns: tuple[float, ...]) -> Any:
+        from bltools.acoustics.diffuse import DiffuseField
+
+        return DiffuseField(self.mics, self.scene.sample_rate, sound_speed, np.reshape(mic_patterns, (-1, 4)))
+
+    def _period(self, spec: RoomSpec) -> int:
+        """The number of ids after which this room comes round again with the same values."""
+        return len(self.scene.room) * math.prod(quantity.combinations for quantity in spec.quantities)
+
+    def _settle_fixed_walls(self, key: int) -> tuple[float, float, float]:
+        """From probes that are the same whatever the seed, so that one scene file always means one room."""
+        period = self._period(self.scene.room[key % len(self.scene.room)])
+        ids = key + period * (Draws(0, np.arange(PROBES)).bits("probe") >> 40).astype(np.int64)
+        return self._settle_walls(layout.draw_layouts(self.scene, Draws(0, ids)))
+
+    def _settle_walls(self, layouts: Columns) -> tuple[float, float, float]:
+        """The absorption, rt60 and tail_start of the one room that these layouts are in."""
+        room, rt60 = self._room(layouts, 0), layouts["rt60"][0]
+        if rt60 == 0:
+            room = reverberation.with_absorption(room, 1.0)
+        elif rt60 > 0:
+            probes = [_one_mic(placements[0]) for placements in self._placements(layouts)]
+            method = self.scene.room[layouts["room"][0]].method
+            absorption = reverberation.absorption_for(room, rt60, method, self.sampling, probes)
+            room = reverberation.with_absorption(room, absorption)
+        else:
+            rt60 = 0 if room.is_free_field else round(_at_reference(decay.reverberation_time(room)), 3)
+        walls = np.moveaxis(room.absorption, 2, 0)
+        is_uniform = walls.min() == walls.max()
+        mean = walls.min() if is_uniform else np.average(_at_reference(walls).mean(axis=1), weights=1 / room.box)
+        start = response.tail_start(room, self.sampling)
+        return mean, rt60, start / self.scene.sample_rate if start < self.sampling.samples else np.inf
+
+    def _default_samples(self) -> int:
+        """Enough for the longest reverberation time, and for the longest direct path."""
+        seconds = max(self._longest_rt60(spec) for spec in self.scene.room)
+        if seconds > MAX_SECONDS:
+            raise InputError(f"room.absorption lets sound ring for over {MAX_SECONDS:g} s; give simulation.duration")
+        speed = materials.sound_speed(min(spec.temperature.low for spec in self.scene.room))
+        direct = math.ceil(self._longest_path() / speed * self.scene.sample_rate) + FILTER_SAMPLES
+        return max(round(seconds * self.scene.sample_rate), direct)
+
+    def _longest_rt60(self, spec: RoomSpec) -> float:
+        if spec.rt60:
+            return spec.rt60.high
+        absorption = spec.absorption.low if isinstance(spec.absorption, Quantity) else np.nan
+        room = self._build_room(spec, _largest_size(spec), absorption, spec.temperature.low)
+        if room.is_free_field:
+            return 0
+        # In a dead room the first echoes outlast the decay.
+        return max(decay.reverberation_time(room).max(), 3 * room.size.max() / room.sound_speed)
+
+    def _longest_path(self) -> float:
+        array = self.scene.array
+        ends = [0.0]
+        for spec in self.scene.emitters.values():
+            if not spec.given("position"):
+                ends.append(spec.distance.high)
+            elif all(room.size or room.floor for room in self.scene.room):
+                ends += [np.linalg.norm(_largest_size(room)) for room in self.scene.room]
+            else:
+                corners = [c for v in (spec.position, array.position) if v for c in (v.lows, v.highs)]
+                ends.append(np.linalg.norm(np.ptp([*corners, [0, 0, 0]], axis=0)))
+        return max(ends) + np.linalg.norm(self.mics, axis=1).max() + 5 * array.position_error
+
+    def _check_direct_paths(self, labels: Columns) -> None:
+        farthest = labels["distance"].max() + np.linalg.norm(self.mics, axis=1).max()
+        seconds = farthest / materials.sound_speed(labels["temperature"].min())
+        if seconds * self.scene.sample_rate >= self.sampling.samples:
+            raise InputError(f"simulation.duration ends before the direct sound arrives, at {seconds:.3g} s; raise it")
+
+    def _fingerprints(self, draws: Draws, labels: Columns) -> np.ndarray:
+        """The same for the same draw of the same room, and otherwise different."""
+        prints = draws.bits("fingerprint", digest(self.mics.round(6).tolist()))
+        for name in ("room_size", "rt60", "array_position", "source_position"):
+            for column in labels[name].reshape(len(prints), -1).T:
+                prints = Draws(0, prints ^ column.astype(np.float32).view(np.uint32)).bits()
+        return prints
+
+
+def _one_mic(placement: Placement) -> Placement:
+    return replace(placement, mics=placement.mics[:1], mic_patterns=placement.mic_patterns[:1])
+
+
+def _at_reference(by_band: np.ndarray) -> Any:
+    return by_band[min(materials.REFERENCE_BAND, len(by_band) - 1)]
+
+
+def _largest_size(spec: RoomSpec) -> np.ndarray:
+    if spec.corners is not None and spec.height:
+        return np.append(np.ptp(spec.corners, axis=0), spec.height.high)
+    assert spec.size
+    return np.array(spec.size.highs)

@@ -1,0 +1,46 @@
+"""The short-time Fourier transform: periodic Hann windows that overlap by half, with no padding."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from bltools.errors import InputError
+
+
+@dataclass(frozen=True)
+class Stft:
+    sample_rate: int
+    size: int
+    first: int
+    stop: int
+
+    @classmethod
+    def for_band(cls, sample_rate: int, size: int, low: float, high: float) -> "Stft":
+        """From the bin nearest `low` up to the one nearest `high`, which is left out, as is DC."""
+        first, stop = (round(hertz * size / sample_rate) for hertz in (low, high))
+        first, stop = max(first, 1), min(stop, size // 2 + 1)
+        if first >= stop:
+            raise InputError(
+                f"the band {low:g}:{high:g} Hz holds no bin of a {size}-point FFT at {sample_rate} Hz; "
+                "widen --band or raise --nfft"
+            )
+        return cls(sample_rate, size, first, stop)
+
+    @property
+    def frequencies(self) -> np.ndarray:
+        return np.arange(self.first, self.stop) * self.sample_rate / self.size
+
+    def frames(self, samples: int) -> int:
+        return (samples - self.size) // (self.size // 2) + 1
+
+    def __call__(self, windows: np.ndarray) -> np.ndarray:
+        """(windows, mics, frames, bins) from (windows, mics, samples)."""
+        hann = np.hanning(self.size + 1)[:-1].astype(np.float32)
+        frames = np.lib.stride_tricks.sliding_window_view(windows, self.size, axis=2)[:, :, :: self.size // 2]
+        out = np.empty((*frames.shape[:3], self.stop - self.first), np.complex64)
+        step = max(1, (1 << 16) // frames[0].size)  # pieces that fit the cache
+        for start in range(0, len(windows), step):
+            # With "ortho", numpy computes float32 in float32, which is several times faster.
+            spectra = np.fft.rfft(frames[start : start + step] * hann, norm="ortho")
+            out[start : start + step] = spectra[..., self.first : self.stop]
+        return out

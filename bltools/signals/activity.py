@@ -1,0 +1,33 @@
+"""When a signal sounds."""
+
+import numpy as np
+
+SILENCE = 1e-4
+"""A swing of -80 dB of full scale: above the dither of 16-bit files."""
+
+ACTIVE = 0.01
+"""A stretch is active if it has this share of the power of the loudest one."""
+
+
+def is_sound(audio: np.ndarray) -> bool:
+    return bool(audio.size and np.isfinite(audio).all() and np.ptp(audio, axis=-1).max() > 2 * SILENCE)
+
+
+def frame_energy(audio: np.ndarray, hop: int) -> np.ndarray:
+    """The energy of (channels, samples) in each whole frame of `hop` samples."""
+    frames = audio[:, : audio.shape[1] // hop * hop].reshape(len(audio), -1, hop)
+    return np.einsum("cfn,cfn->f", frames, frames).astype(float)
+
+
+def active_start(energy: np.ndarray, hop: int, samples: int, earliest: int, generator: np.random.Generator) -> int:
+    """The first sample of an active stretch of so many `samples`: from `earliest` on, if there is one."""
+    width = max(1, samples // hop)
+    if width >= len(energy):
+        return int(generator.integers(max(1, len(energy) * hop)))
+    sums = np.concatenate([[0], np.cumsum(energy)])
+    power = sums[width:] - sums[:-width]
+    starts = np.flatnonzero(power >= ACTIVE * power.max()) * hop
+    late = starts[starts >= earliest]
+    # The late ones must not be so few that every clip repeats them.
+    starts = late if 3 * len(late) >= len(starts) else starts
+    return int(starts[generator.integers(len(starts))])

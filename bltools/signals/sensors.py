@@ -1,0 +1,22 @@
+"""What imperfect microphones do to a clip."""
+
+import numpy as np
+
+from bltools.signals.convolution import fast_size
+
+
+def mismatch(audio: np.ndarray, decibels: np.ndarray, degrees: np.ndarray) -> np.ndarray:
+    """Give each channel of (mics, samples) its own gain, and its own phase shift at all frequencies."""
+    gains = (10 ** (decibels / 20)).astype(np.float32)[:, None]
+    if not degrees.any():
+        return audio * gains
+    samples = audio.shape[1]
+    size = fast_size(samples + min(samples, 2048))  # so that the clip's end does not wrap into its start
+    spectra = np.fft.rfft(audio, size, norm="ortho") * (gains * np.exp(1j * np.radians(degrees, dtype="f4"))[:, None])
+    return np.fft.irfft(spectra, size, norm="ortho")[:, :samples]
+
+
+def clipped(audio: np.ndarray, decibels: float) -> np.ndarray:
+    """Cut off all channels at one level, so many decibels below the clip's peak."""
+    limit = np.abs(audio).max() * 10 ** (-decibels / 20)
+    return audio.clip(-limit, limit)

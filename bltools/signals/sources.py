@@ -1,0 +1,95 @@
+"""What a source emits: audio files, or a sound that needs no data."""
+
+import math
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from bltools.chance import Draws
+from bltools.errors import InputError
+from bltools.signals.corpus import Corpus, Span
+from bltools.storage.audio import resample
+from bltools.storage.files import Columns, Location, join, take
+
+TONES = 125 * 2.0 ** np.arange(6)
+LEVEL = np.float32(0.1)
+
+
+def _noise(generator: np.random.Generator, rate: int, samples: int) -> np.ndarray:
+    return generator.standard_normal(samples, np.float32)
+
+
+def _tones(generator: np.random.Generator, rate: int, samples: int) -> np.ndarray:
+    tones = TONES[rate > 2 * TONES]
+    cycles = np.outer(tones / rate, np.arange(samples)) + generator.random((len(tones), 1))
+    return np.sin(2 * np.pi * (cycles % 1).astype(np.float32)).sum(axis=0) * math.sqrt(2 / len(tones))
+
+
+def _bsar(generator: np.random.Generator, rate: int, samples: int) -> np.ndarray:
+    from bltools.signals.autoregressive import RATE, speech_like
+
+    return resample(speech_like(generator, math.ceil(samples * RATE / rate) + 16), RATE, rate)[:samples]
+
+
+SYNTHETIC: dict[str, Callable[[np.random.Generator, int, int], np.ndarray]] = {
+    "noise": _noise,
+    "bsar": _bsar,
+    "tones": _tones,
+}
+
+
+@dataclass(frozen=True)
+class Synthetic:
+    name: str
+    paths: tuple[Path, ...] = ()
+
+    def choose(self, draws: Draws, splits: np.ndarray) -> Columns:
+        empty = np.full(len(splits), "")
+        return {"file": empty, "class": np.full(len(splits), self.name), "speaker": empty}
+
+    def excerpt(self, file: str, split: str, generator: np.random.Generator, span: Span) -> np.ndarray:
+        return LEVEL * SYNTHETIC[self.name](generator, span.rate, span.samples)[None]
+
+
+@dataclass(frozen=True)
+class Choices:
+    """What each record's source will emit."""
+
+    sources: Sequence[Corpus | Synthetic]
+    which: np.ndarray
+    labels: Columns
+    splits: np.ndarray
+    draws: Draws
+
+    def excerpt(self, row: int, span: Span, take: int = 0) -> np.ndarray:
+        """(channels, samples). Each `take` is another."""
+        file, split = str(self.labels["file"][row]), str(self.splits[row])
+        generator = self.draws.generator(row, "excerpt", take)
+        return self.sources[self.which[row]].excerpt(file, split, generator, span)
+
+
+class Signals:
+    """Several sources of sound, each as likely as the others."""
+
+    def __init__(self, names: Location | Sequence[Location], keep_channels: int = 1) -> None:
+        self.names = [os.fspath(name) for name in ([names] if isinstance(names, str | os.PathLike) else names)]
+        if not self.names:
+            raise InputError("say what the sources emit: --signals with a folder of audio, or noise, bsar or tones")
+        self.sources = [
+            Synthetic(name) if name in SYNTHETIC else Corpus(Path(name), keep_channels) for name in self.names
+        ]
+
+    @property
+    def paths(self) -> list[Path]:
+        return [path for source in self.sources for path in source.paths]
+
+    def choose(self, draws: Draws, splits: np.ndarray) -> Choices:
+        which = (draws.bits("corpus") % len(self.sources)).astype(int)
+        groups = {int(index): np.flatnonzero(which == index) for index in np.unique(which)}
+        parts = join([self.sources[index].choose(draws[rows], splits[rows]) for index, rows in groups.items()])
+        labels = take(parts, np.argsort(np.concatenate(list(groups.values()))))
+        labels["corpus"] = np.array([source.name for source in self.sources])[which]
+        return Choices(self.sources, which, labels, splits, draws)

@@ -1,0 +1,35 @@
+"""Directions by a classical method."""
+
+from dataclasses import replace
+from typing import Any
+
+from bltools.geometry.directions import SOUND_SPEED
+from bltools.localize.classical import BAND, Classical, Search
+from bltools.stages.locate import Audio, Reading, locate, options_of
+from bltools.storage.files import Predictions
+
+
+def baseline(
+    audio: Audio,
+    *,
+    method: str = "srp-phat",
+    band: tuple[float, float] = BAND,
+    nfft: int | None = None,
+    search: Search = "auto",
+    sources: int = 1,
+    sound_speed: float = SOUND_SPEED,
+    threads: int | None = None,
+    **reading: Any,
+) -> Predictions:
+    """Estimate directions in clips, in audio files, or in a numpy array (channels, samples).
+
+    A recording needs `array`: a preset's name, a geometry file or positions (mics, 3), and may need `channels`.
+    It gets an estimate for each `window` (seconds, or "all"), `hop` seconds apart, unless the confidence is below
+    `min_confidence`. Samples without a header need `rate`; in a file or a pipe, also `raw` and `raw_channels`.
+    """
+    how = Reading(**reading)
+    classical = Classical(method, band, nfft, sources, search, sound_speed)
+    made = locate(audio, classical, how, threads)
+    options = {"band": band, "nfft": nfft, "search": search, "sources": sources, "sound_speed": sound_speed}
+    header = made.header.after("baseline", "predictions", method=classical.name, **options, **options_of(how))
+    return replace(made, header=header)

@@ -1,0 +1,247 @@
+"""The kinds of file that stages pass on, and how each is read and written."""
+
+import json
+import os
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from bltools.errors import InputError
+from bltools.storage import hdf5
+from bltools.storage.hdf5 import Bulk, Contents
+from bltools.storage.output import Output
+from bltools.version import VERSION
+
+Columns = dict[str, np.ndarray]
+Location = str | os.PathLike[str]
+"""A path, or `-` for standard input or output."""
+
+MAX_RECORDS = 10_000_000
+MAKERS = {"rirs": "bl rir", "clips": "bl mix", "predictions": "bl infer or bl baseline", "model": "bl train"}
+
+
+@dataclass(frozen=True)
+class Header:
+    """What every file says about itself. `name` and `inputs` are for messages and for the overwrite guard."""
+
+    kind: str
+    sample_rate: int
+    mics: np.ndarray
+    history: tuple[dict[str, Any], ...] = ()
+    name: str = "the input"
+    inputs: tuple[Path, ...] = ()
+
+    def after(self, command: str, kind: str, inputs: Iterable[Path] = (), **options: Any) -> "Header":
+        """The header of what `command` makes from this."""
+        step = {"command": command, "version": VERSION, **options}
+        return replace(self, kind=kind, history=(*self.history, step), inputs=(*self.inputs, *inputs))
+
+    def expect(self, kind: str) -> None:
+        if self.kind != kind:
+            raise InputError(f"{self.name} holds {self.kind}, but this needs {kind}, which {MAKERS[kind]} makes")
+
+
+class Stored:
+    header: Header
+
+    def contents(self) -> Contents:
+        raise NotImplementedError
+
+    def save(self, output: Location | Output) -> None:
+        """Write to an HDF5 file. An existing one is replaced only when the new one is whole."""
+        if not isinstance(output, Output):
+            output = Output(None if output == "-" else Path(output))
+        output.check(self.header.inputs)
+        size, chunks = hdf5.encode(self.contents())
+        output.check((), size)
+        with output.open() as stream:
+            for chunk in chunks:
+                stream.write(chunk)
+
+    def _pack(self, groups: dict[str, Columns], bulk: Bulk | None = None, **attributes: str) -> Contents:
+        header = self.header
+        history = json.dumps(header.history, default=str)
+        datasets = {f"{group}/{name}": data for group, columns in groups.items() for name, data in columns.items()}
+        common = {"kind": header.kind, "sample_rate": header.sample_rate, "history": history}
+        return Contents(common | attributes, {"mics": header.mics} | datasets, bulk)
+
+
+@dataclass(frozen=True)
+class Records(Stored):
+    """Responses (records, sources, mics, samples) or clips (records, mics, samples), made as they are read."""
+
+    header: Header
+    labels: Columns
+    bulk: Bulk
+
+    def __len__(self) -> int:
+        return self.bulk.shape[0]
+
+    def array(self) -> np.ndarray:
+        """All the records, in memory."""
+        whole = np.empty(self.bulk.shape, np.float32)
+        for rows, batch in self.batches():
+            whole[rows] = batch
+        return whole
+
+    def batches(self, most: int | None = None) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Row numbers and their records, in order, at `most` so many at a time."""
+        start = 0
+        for batch in self.bulk.batches():
+            for first in range(0, len(batch), most or len(batch)):
+                part = batch[first : first + (most or len(batch))]
+                yield start + first + np.arange(len(part)), part
+            start += len(batch)
+
+    def copies(self, count: int, record_shape: tuple[int, ...]) -> Iterator[tuple[np.ndarray, list[np.ndarray]]]:
+        """For a stage that makes `count` records of this shape from each: its row numbers and their sources."""
+        step = hdf5.batch_size(record_shape)
+        for rows, batch in self.batches():
+            for first in range(0, len(rows) * count, step):
+                made = np.arange(first, min(first + step, len(rows) * count))
+                yield rows[0] * count + made, [batch[row] for row in made // count]
+
+    def copied_labels(self, count: int) -> Columns:
+        """The labels of `count` copies of each record, each with an id of its own."""
+        if len(self) * count > MAX_RECORDS:
+            raise InputError(f"this makes {len(self) * count:,} records; the limit for a file is {MAX_RECORDS:,}")
+        labels = {name: np.repeat(column, count, axis=0) for name, column in self.labels.items()}
+        return labels | {"id": (self.labels["id"][:, None] * count + np.arange(count)).ravel()}
+
+    def check_finite(self, row: int, record: np.ndarray) -> None:
+        if not np.isfinite(record).all():
+            raise InputError(f"{self.header.name}: record {self.labels['id'][row]} holds NaN or infinite samples")
+
+    def contents(self) -> Contents:
+        return self._pack({"labels": self.labels}, self.bulk)
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Estimates, each (rows, sources) and NaN where there is none, with the labels of their windows."""
+
+    labels: Columns
+    estimates: Columns
+
+
+@dataclass(frozen=True)
+class Predictions(Stored):
+    """Estimates, made as they are read."""
+
+    header: Header
+    method: str
+    parts: Callable[[], Iterable[Rows]]
+    count: int | None = None  # of rows, if it is known beforehand
+    is_live: bool = False
+
+    def rows(self) -> Rows:
+        """All the estimates, in memory."""
+        parts = list(self.parts())
+        return Rows(join([part.labels for part in parts]), join([part.estimates for part in parts]))
+
+    def contents(self) -> Contents:
+        rows = self.rows()
+        return self._pack({"labels": rows.labels, "estimates": rows.estimates}, method=self.method)
+
+
+@dataclass(frozen=True)
+class Model(Stored):
+    """A network's arguments and weights, its training curves, and the fingerprints of the records that it saw."""
+
+    header: Header
+    config: dict[str, Any]
+    weights: Columns
+    curves: Columns
+    seen: np.ndarray
+
+    def contents(self) -> Contents:
+        groups = {"weights": self.weights, "training": self.curves, "seen": {"fingerprint": self.seen}}
+        return self._pack(groups, config=json.dumps(self.config))
+
+
+def join(parts: list[Columns]) -> Columns:
+    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+
+
+def take(columns: Columns, rows: np.ndarray) -> Columns:
+    return {name: column[rows] for name, column in columns.items()}
+
+
+def load(source: Location) -> Records | Predictions | Model:
+    """Open any file that bltools wrote. Audio and responses are read only when they are used."""
+    if source == "-":
+        if sys.stdin.isatty():
+            raise InputError("there is no input; name a file, or pipe one in")
+        name, path, contents = "standard input", Path("/dev/stdin"), hdf5.read_stream(sys.stdin.buffer, "standard input")
+    else:
+        name, path, contents = str(source), Path(source), hdf5.read_file(Path(source))
+    try:
+        return _unpack(contents, name, path)
+    except KeyError as error:
+        raise InputError(f"{name} is not a whole bltools file: it has no {error}") from error
+
+
+def load_records(source: Location | Records, kind: str) -> Records:
+    records = _load_kind(source, kind)
+    assert isinstance(records, Records)
+    return records
+
+
+def load_predictions(source: Location | Predictions) -> Predictions:
+    predictions = _load_kind(source, "predictions")
+    assert isinstance(predictions, Predictions)
+    return predictions
+
+
+def load_model(source: Location | Model) -> Model:
+    model = _load_kind(source, "model")
+    assert isinstance(model, Model)
+    return model
+
+
+def _load_kind(source: Location | Stored, kind: str) -> Stored:
+    stored = source if isinstance(source, Stored) else load(source)
+    stored.header.expect(kind)
+    return stored
+
+
+def _unpack(contents: Contents, name: str, path: Path) -> Records | Predictions | Model:
+    attributes, labels = contents.attributes, contents.group("labels")
+    kind, mics = attributes["kind"], contents.datasets["mics"].astype(float)
+    header = Header(kind, int(attributes["sample_rate"]), mics, _history(attributes), name, (path,))
+    if kind == "model":
+        seen = contents.datasets["seen/fingerprint"]
+        config = json.loads(attributes["config"])
+        return Model(header, config, contents.group("weights"), contents.group("training"), seen)
+    if kind == "predictions":
+        estimates = contents.group("estimates")
+        _check_lengths(labels, count := len(estimates["azimuth"]), name)
+        rows = Rows({"id": np.arange(count)} | labels, estimates)
+        return Predictions(header, attributes.get("method", path.stem), lambda: [rows], count)
+    if contents.bulk is None:
+        raise InputError(f"{name} has the kind '{kind}', which is none of {', '.join(MAKERS)}")
+    shape = contents.bulk.shape
+    if len(shape) != (4 if kind == "rirs" else 3) or 0 in shape or mics.shape != (shape[-2], 3):
+        raise InputError(f"{name}: /{hdf5.BULK_NAMES[kind]} is {shape}, which does not fit /mics, {mics.shape}")
+    _check_lengths(labels, shape[0], name)
+    return Records(header, {"id": np.arange(shape[0])} | labels, contents.bulk)
+
+
+def _history(attributes: dict[str, Any]) -> tuple[dict[str, Any], ...]:
+    text = str(attributes.get("history", "[]"))
+    try:
+        steps = json.loads(text)
+    except ValueError:
+        steps = [text]  # another program's free text
+    steps = steps if isinstance(steps, list) else [steps]
+    return tuple(step if isinstance(step, dict) else {"command": step} for step in steps)
+
+
+def _check_lengths(labels: Columns, count: int, name: str) -> None:
+    for label, column in labels.items():
+        if column.shape[:1] != (count,):
+            raise InputError(f"{name}: /labels/{label} is {column.shape}, but there are {count} records")

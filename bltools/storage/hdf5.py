@@ -1,0 +1,230 @@
+"""HDF5 that streams: all metadata comes first, and the one big dataset last, as raw records.
+
+The bytes are the same in a pipe and on disk, and either way they are a file that any HDF5 library opens.
+"""
+
+import io
+import math
+import tempfile
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import h5py
+import numpy as np
+
+from bltools.errors import InputError
+
+SIGNATURE = b"\x89HDF\r\n\x1a\n"
+SUFFIXES = (".h5", ".hdf5", ".hdf")
+FORMAT_VERSION = 1
+BULK_NAMES = {"rirs": "rir", "clips": "audio"}
+BATCH_BYTES = 3 << 20
+
+
+@dataclass(frozen=True)
+class Bulk:
+    """A float32 array that comes in batches along its first axis. No one changes a batch that it is given."""
+
+    shape: tuple[int, ...]
+    batches: Callable[[], Iterator[np.ndarray]]
+    location: tuple[Path, int] | None = None  # file and offset, if it can be memory-mapped
+
+    @property
+    def nbytes(self) -> int:
+        return 4 * math.prod(self.shape)
+
+
+@dataclass(frozen=True)
+class Contents:
+    attributes: dict[str, Any]
+    datasets: dict[str, np.ndarray] = field(default_factory=dict)
+    bulk: Bulk | None = None
+
+    def group(self, name: str) -> dict[str, np.ndarray]:
+        prefix = name + "/"
+        return {key.removeprefix(prefix): data for key, data in self.datasets.items() if key.startswith(prefix)}
+
+
+def batch_size(record_shape: tuple[int, ...]) -> int:
+    return max(1, BATCH_BYTES // (4 * math.prod(record_shape)))
+
+
+def encode(contents: Contents) -> tuple[int, Iterator[memoryview]]:
+    """The size of the file, and its bytes."""
+    head, bulk = _Head(), contents.bulk
+    with h5py.File(head, "w") as file:
+        file.attrs.update({"format_version": FORMAT_VERSION, **contents.attributes})
+        for name, data in contents.datasets.items():
+            if data.dtype.kind == "U":
+                text = np.strings.encode(data, "utf-8", "backslashreplace")
+                data = text.astype(h5py.string_dtype("utf-8", max(text.itemsize, 1)))
+            file[name] = data
+        if bulk is not None:
+            dataset = file.create_dataset(BULK_NAMES[file.attrs["kind"]], bulk.shape, "<f4", fill_time="never")
+            file.flush()
+            head.discarding = True
+            dataset[(-1,) * len(bulk.shape)] = 0  # makes HDF5 choose the dataset's place
+            offset = dataset.id.get_offset()
+            del dataset  # closing it flushes that element
+            head.discarding = False
+    start = head.getvalue()
+    if bulk is not None:
+        assert len(start) <= offset, "HDF5 put metadata after the big dataset"
+        start = start.ljust(offset, b"\0")
+
+    def chunks() -> Iterator[memoryview]:
+        yield memoryview(start)
+        if bulk is not None:
+            for batch in bulk.batches():
+                yield np.ascontiguousarray(batch, "<f4").data.cast("B")
+
+    return len(start) + (bulk.nbytes if bulk else 0), chunks()
+
+
+class _Head(io.BytesIO):
+    """Collects the metadata of a file that claims to be far longer."""
+
+    discarding = False
+
+    def write(self, data: Any) -> int:
+        return len(data) if self.discarding else super().write(data)
+
+    def truncate(self, size: int | None = None) -> int:
+        return size or 0
+
+
+def is_hdf5(path: Path) -> bool:
+    """By its name, or else by its content. A named pipe cannot be looked into, and is taken for HDF5."""
+    return path.suffix.lower() in SUFFIXES or path.is_fifo() or (path.is_file() and h5py.is_hdf5(path))
+
+
+def read_file(path: Path) -> Contents:
+    stream = path.open("rb")
+    if not path.is_file():
+        return read_stream(stream, str(path))
+    with stream:
+        if not h5py.is_hdf5(path):
+            raise _foreign(str(path), stream.read(1))
+    return _read(lambda: h5py.File(path, "r", locking=False), str(path), lambda offset: _open_at(path, offset), path)
+
+
+def read_stream(stream: BinaryIO, name: str) -> Contents:
+    """Read the metadata now. The big dataset can be read once, as it arrives."""
+    spool = _Spool(stream)
+    start = spool.read(len(SIGNATURE))
+    if start != SIGNATURE:
+        raise _foreign(name, start)
+    return _read(lambda: h5py.File(spool, "r"), name, spool.rest_from, None)
+
+
+def _foreign(name: str, start: bytes) -> InputError:
+    if not start:
+        return InputError(f"{name} is empty; did the command that writes it fail?")
+    return InputError(f"{name} is not an HDF5 file; give the output of another bl command")
+
+
+def _damaged(name: str) -> InputError:
+    return InputError(f"{name} is cut short or damaged; run the command that writes it again")
+
+
+def _read(
+    opened: Callable[[], h5py.File], name: str, raw: Callable[[int], BinaryIO], path: Path | None
+) -> Contents:
+    datasets: dict[str, np.ndarray] = {}
+    try:
+        with opened() as file:
+            attributes = {key: v.decode() if isinstance(v, bytes) else v for key, v in file.attrs.items()}
+            _check_version(attributes, name)
+            bulk_name = BULK_NAMES.get(attributes["kind"])
+
+            def collect(key: str, item: Any) -> None:
+                if isinstance(item, h5py.Dataset) and key != bulk_name:
+                    data = np.asarray(item[()])
+                    is_text = h5py.check_string_dtype(item.dtype)
+                    datasets[key] = np.strings.decode(data.astype("S"), "utf-8") if is_text else data
+
+            file.visititems(collect)
+            if bulk_name is None:
+                return Contents(attributes, datasets)
+            if bulk_name not in file:
+                raise InputError(f"{name} has no /{bulk_name}, which a {attributes['kind']} file needs")
+            dataset = file[bulk_name]
+            shape, offset = dataset.shape, dataset.id.get_offset() if dataset.dtype == "<f4" else None
+    except (OSError, KeyError, RuntimeError) as error:
+        raise _damaged(name) from error
+
+    def batches() -> Iterator[np.ndarray]:
+        step = batch_size(shape[1:])
+        try:
+            if offset is None:
+                with opened() as file:
+                    for start in range(0, shape[0], step):
+                        yield file[bulk_name].astype("f4")[start : start + step]
+                return
+            with raw(offset) as stream:
+                for start in range(0, shape[0], step):
+                    batch = np.empty((min(step, shape[0] - start), *shape[1:]), "<f4")
+                    if stream.readinto(batch.data.cast("B")) < batch.nbytes:  # type: ignore[attr-defined]
+                        raise _damaged(name)
+                    yield batch
+        except OSError as error:
+            raise _damaged(name) from error
+
+    return Contents(attributes, datasets, Bulk(shape, batches, (path, offset) if path and offset else None))
+
+
+def _check_version(attributes: dict[str, Any], name: str) -> None:
+    if "kind" not in attributes:
+        raise InputError(f"{name} is HDF5 from another program: it has no 'kind' attribute")
+    version = int(attributes.get("format_version", FORMAT_VERSION))
+    if version > FORMAT_VERSION:
+        raise InputError(f"{name} has format version {version}, newer than {FORMAT_VERSION}; upgrade bltools")
+
+
+def _open_at(path: Path, offset: int) -> BinaryIO:
+    stream = path.open("rb")
+    stream.seek(offset)
+    return stream
+
+
+class _Spool(io.RawIOBase):
+    """A pipe that HDF5 can seek in: it keeps what has been read, and claims to be endless."""
+
+    def __init__(self, pipe: BinaryIO) -> None:
+        self.pipe = pipe
+        self.kept = tempfile.SpooledTemporaryFile(64 << 20)  # noqa: SIM115 - lives as long as this object
+        self.position = 0
+        self.keeping = True
+
+    def readable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        self.position = offset + (0, self.position, 1 << 62)[whence]
+        return self.position
+
+    def readinto(self, buffer: Any) -> int:
+        view = memoryview(buffer).cast("B")
+        end = self.position + len(view)
+        while self.keeping and (missing := end - self.kept.seek(0, io.SEEK_END)) > 0:
+            data = self.pipe.read(min(missing, 1 << 20))
+            if not data:
+                if self.position:  # HDF5 would take what is missing for zeros
+                    raise OSError("the stream ended early")
+                break
+            self.kept.write(data)
+        self.kept.seek(self.position)
+        count = self.kept.readinto(view) or (0 if self.keeping else self.pipe.readinto(view))  # type: ignore[attr-defined]
+        self.position += count
+        return count
+
+    def rest_from(self, offset: int) -> BinaryIO:
+        """The stream from `offset` on, no longer kept."""
+        if not self.keeping:
+            raise InputError("a pipe can be read only once; save it to a file first")
+        self.seek(offset - 1)
+        self.read(1)
+        self.keeping = False
+        return io.BufferedReader(self)
