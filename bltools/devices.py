@@ -1,10 +1,6 @@
 """What `--device` means. Asking about the CPU does not import torch."""
 
-from typing import Literal
-
 from bltools.errors import InputError, choice
-
-Device = Literal["auto", "cpu", "cuda"]
 
 
 def pick_device(device: str, *, prefer_gpu: bool) -> str:

@@ -2,12 +2,12 @@
 
 from functools import cached_property
 from pathlib import Path
-from typing import Annotated, Self
+from typing import Annotated, Literal, Self
 
 import numpy as np
-from pydantic import model_validator
+from pydantic import Field, model_validator
 
-from bltools.acoustics.schema import Section, between, validate
+from bltools.acoustics.schema import Quantity, Section, between, default, validate
 from bltools.errors import InputError, choice, unknown
 from bltools.geometry import arrays
 from bltools.geometry.arrays import MAX_MICS, Array
@@ -15,7 +15,7 @@ from bltools.geometry.presets import PRESETS
 from bltools.storage.files import Location
 from bltools.storage.typed import parse_yaml, read_positions, read_text
 
-SHAPES = ("circle", "line", "preset", "mics", "file")
+SHAPES = ("circle", "line", "preset", "mics", "file", "random")
 Count = Annotated[int, between(1, MAX_MICS)]
 Length = Annotated[float, between(1e-4, arrays.MAX_APERTURE / 2, "metres, not millimetres")]
 
@@ -31,22 +31,41 @@ class Line(Section):
     spacing: Length
 
 
+class Family(Section):
+    """Arrays to draw from. Count and aperture are drawn evenly on a log scale."""
+
+    count: Annotated[Quantity, between(2, MAX_MICS)] = default({"min": 2, "max": 16})
+    aperture: Annotated[Quantity, between(0.005, arrays.MAX_APERTURE, "metres")] = default({"min": 0.03, "max": 0.5})
+    shapes: list[Literal["line", "ring", "flat", "solid"]] = Field(["line", "ring", "flat", "solid"], min_length=1)
+
+    def draw(self, generator: np.random.Generator) -> np.ndarray:
+        count, aperture = (
+            generator.choice(q.values) if q.values else np.exp(generator.uniform(*np.log([q.low, q.high])))
+            for q in (self.count, self.aperture)
+        )
+        return arrays.drawn(generator, generator.choice(self.shapes), round(count), aperture)
+
+
 class Shape(Section):
     circle: Circle | None = None
     line: Line | None = None
     preset: str | None = None
     mics: list[list[float]] | None = None
     file: Path | None = None
+    random: Family | None = None
 
     @model_validator(mode="after")
     def _check_shape(self) -> Self:
         if len(self.given(*SHAPES)) != 1:
             raise ValueError(f"give exactly one of {', '.join(SHAPES)}")
-        self.geometry  # noqa: B018 - its errors belong to this section
+        if not self.random:
+            self.geometry  # noqa: B018 - its errors belong to this section
         return self
 
     @cached_property
     def geometry(self) -> Array:
+        if self.random:
+            raise InputError("a random array has no positions until a scene is simulated; describe the real one")
         if self.preset:
             return PRESETS[choice("preset", self.preset, PRESETS)]
         if self.file:

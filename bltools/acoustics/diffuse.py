@@ -35,12 +35,17 @@ class DiffuseField:
         root = vectors * np.sqrt(np.maximum(values, 0))[:, None] @ vectors.conj().swapaxes(1, 2)
         self.mixing = root.astype(np.complex64)
 
-    def noise(self, generator: np.random.Generator, samples: int) -> np.ndarray:
-        """(mics, samples), white and of unit power. The transform makes its uniform draws Gaussian."""
+    def noise(self, generator: np.random.Generator, samples: int, slope: float = 0) -> np.ndarray:
+        """(mics, samples): white and of unit power, or falling by `slope` dB an octave over the top seven octaves.
+
+        The transform makes its uniform draws Gaussian.
+        """
         size = fft.next_fast_len(samples, real=True)
         parts = generator.random((self.mixing.shape[1], size // 2 + 1, 2), dtype=np.float32)
         parts -= 0.5
         parts *= np.sqrt(6 * size, dtype=np.float32)
+        if slope:
+            parts *= np.linspace(0, 128, parts.shape[1], dtype=np.float32).clip(min=1)[:, None] ** (-slope / 6.02)
         return fft.irfft(self._mix(parts.view(np.complex64)[..., 0]), size)[:, :samples]
 
     def spread(self, signals: np.ndarray) -> np.ndarray:

@@ -173,6 +173,13 @@ class Scene(Section):
             raise ValueError("position: random needs a room with a size")
         return self
 
+    def with_array_drawn(self, seed: int) -> "Scene":
+        """This scene, with one array in place of a family of them."""
+        if not self.array.random:
+            return self
+        mics = self.array.random.draw(np.random.default_rng(seed)).tolist()
+        return self.model_copy(update={"array": self.array.model_copy(update={"random": None, "mics": mics})})
+
     @property
     def emitters(self) -> dict[str, SourceSpec]:
         return {"source": self.sources} | ({"interferer": self.interferers} if self.interferers else {})

@@ -72,5 +72,21 @@ def line(count: int, spacing: float) -> np.ndarray:
     return np.outer(np.arange(count) * spacing, [1, 0, 0])
 
 
+def drawn(generator: np.random.Generator, shape: str, count: int, aperture: float) -> np.ndarray:
+    """A `line`, `ring`, irregular `flat` or `solid` array, `aperture` metres across. Two microphones are a line."""
+    if shape == "line" or count == 2:
+        gaps = np.ones(count) if generator.random() < 0.7 else generator.uniform(0.3, 1.7, count)
+        mics = np.outer(np.cumsum(gaps), to_vectors(generator.uniform(0, 360)))
+    elif shape == "ring":
+        has_centre = count > 3 and generator.random() < 0.4
+        mics = circle(count - has_centre, 1, has_centre, generator.uniform(0, 360))
+    else:
+        # Of a few scatterings, the one that keeps its microphones farthest apart, as a designer would.
+        stretch = [1, generator.uniform(0.4, 1), generator.uniform(0.4, 1) * (shape == "solid")]
+        tries = generator.uniform(-1, 1, (8, count, 3)) * stretch
+        mics = max(tries, key=lambda points: np.sort(spacings(points), axis=None)[count])
+    return centred(mics * aperture / spacings(mics).max())
+
+
 def describe(mics: np.ndarray) -> str:
     return f"{len(mics)} microphones, {100 * spacings(mics).max():.3g} cm across"

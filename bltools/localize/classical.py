@@ -1,7 +1,6 @@
 """SRP-PHAT, MUSIC, NormMUSIC, GCC-PHAT and GCC."""
 
 from dataclasses import dataclass
-from typing import Literal
 
 import numpy as np
 
@@ -14,10 +13,15 @@ from bltools.localize.estimator import Estimates
 from bltools.localize.search import Grid, Response
 from bltools.localize.stft import Stft
 
-METHODS = ("srp-phat", "music", "normmusic", "gcc-phat", "gcc")
-Search = Literal["auto", "horizon", "sphere"]
+METHODS = {
+    "srp-phat": (300.0, 7000.0),
+    "music": (300.0, 7000.0),
+    "normmusic": (300.0, 7000.0),
+    "gcc-phat": (300.0, 7000.0),
+    "gcc": (300.0, 7000.0),
+}
+"""Each with its default band."""
 
-BAND = (300.0, 7000.0)
 EMPTY = 1e-6
 """A bin with this share of the strongest one's power holds only leakage and rounding, and is left out."""
 
@@ -25,7 +29,7 @@ EMPTY = 1e-6
 @dataclass
 class Classical:
     name: str = "srp-phat"
-    band: tuple[float, float] = BAND
+    band: tuple[float, float] | None = None
     nfft: int | None = None
     sources: int = 1
     search: str = "auto"
@@ -40,7 +44,7 @@ class Classical:
         within("--sound-speed", self.sound_speed, 100, 6000, " m/s")
         if self.nfft is not None:
             within("--nfft", self.nfft, 16, 1 << 16)
-        if not 0 <= self.band[0] < self.band[1] < 1e6:
+        if self.band and not 0 <= self.band[0] < self.band[1] < 1e6:
             raise InputError(f"--band is {self.band[0]:g}:{self.band[1]:g}; give low:high in hertz, as in 100:4000")
         if self.sources > 1 and self.name.startswith("gcc"):
             raise InputError(f"{self.name} finds one source; for {self.sources}, use srp-phat or normmusic")
@@ -49,7 +53,7 @@ class Classical:
         size = self.nfft or _default_size(sample_rate, samples)
         if samples < size:
             raise InputError(f"a window of {samples} samples is shorter than the FFT, {size}; change --nfft or --window")
-        stft = Stft.for_band(sample_rate, size, *self.band)
+        stft = Stft.for_band(sample_rate, size, *(self.band or METHODS[self.name]))
         if "music" in self.name and self.sources >= len(mics):
             raise InputError(f"{self.name} needs more microphones than sources: {len(mics)} cannot find {self.sources}")
         if "music" in self.name and self.sources > stft.frames(samples):

@@ -78,9 +78,11 @@ class Signals:
         self.names = [os.fspath(name) for name in ([names] if isinstance(names, str | os.PathLike) else names)]
         if not self.names:
             raise InputError("say what the sources emit: --signals with a folder of audio, or noise, bsar or tones")
-        self.sources = [
-            Synthetic(name) if name in SYNTHETIC else Corpus(Path(name), keep_channels) for name in self.names
-        ]
+        opened: dict[str, Corpus | Synthetic] = {
+            name: Synthetic(name) if name in SYNTHETIC else Corpus(Path(name), keep_channels)
+            for name in dict.fromkeys(self.names)
+        }
+        self.sources = [opened[name] for name in self.names]
 
     @property
     def paths(self) -> list[Path]:

@@ -1,24 +1,17 @@
 """Clips in, clips with noise and imperfect microphones out."""
 
-from collections.abc import Callable, Iterator
-from functools import cache
-from typing import TYPE_CHECKING
+from collections.abc import Iterator
 
 import numpy as np
 
 from bltools.chance import Draws, settle_seed
 from bltools.errors import InputError, within
-from bltools.geometry.directions import SOUND_SPEED
 from bltools.parallel import ordered_map
 from bltools.signals import sensors
-from bltools.signals.corpus import Span
-from bltools.signals.noise import Snr, SnrSpec, add_noise, power
-from bltools.signals.sources import Signals
-from bltools.storage.files import Columns, Header, Location, Records, load_records
+from bltools.signals.ambience import Ambience
+from bltools.signals.noise import Snr, SnrSpec, add_noise
+from bltools.storage.files import Location, Records, load_records
 from bltools.storage.hdf5 import Bulk
-
-if TYPE_CHECKING:
-    from bltools.acoustics.diffuse import DiffuseField
 
 
 def augment(
@@ -34,8 +27,8 @@ def augment(
 ) -> Records:
     """Add noise, then give each microphone its own gain and phase, then clip.
 
-    `snr` is a level, a list of levels (a copy at each) or a range such as "0:30". `noise` is "white", "diffuse"
-    or a path to recordings. `gain_error` (dB) and `phase_error` (degrees) are standard deviations, and `clip`
+    `snr` is a level, a list of levels (a copy at each) or a range such as "0:30". `noise` is "white", "diffuse",
+    "coloured" or a path to recordings. `gain_error` (dB) and `phase_error` (degrees) are standard deviations, and `clip`
     is in dB below each clip's peak.
     """
     within("--gain-error", gain_error, 0, 20, " dB")
@@ -50,7 +43,7 @@ def augment(
     labels = source.copied_labels(copies)
     draws = Draws(seed, labels["id"]).branch(len(source.header.history))  # a second augment must not repeat the first
     present = labels.setdefault("snr", np.full(len(draws.ids), np.inf))
-    recorded = None if noise in ("white", "diffuse") else Signals(noise, keep_channels=shape[0])
+    ambience = Ambience(noise, shape[0])
     if levels:
         target = levels.draw(draws.uniform("snr")) if levels.is_range else np.resize(levels.levels, len(present))
         if (target > present).any():
@@ -58,7 +51,9 @@ def augment(
                 f"{source.header.name} already has an SNR of {present.min():.3g} dB, which --snr {snr} cannot raise"
             )
         labels["snr"] = target
-        make_noise = _noise_maker(noise, recorded, source.header, shape, draws, labels)
+        splits = labels.get("split", draws.splits())
+        make_noise, kinds = ambience.plan(source.header.mics, source.header.sample_rate, shape[1], draws, splits)
+        labels |= kinds
 
     def work(task: tuple[np.ndarray, list[np.ndarray]]) -> np.ndarray:
         out = np.empty((len(task[0]), *shape), np.float32)
@@ -76,36 +71,5 @@ def augment(
         return ordered_map(work, source.copies(copies, shape), threads)
 
     options = {"snr": snr, "noise": str(noise), "gain_error": gain_error, "phase_error": phase_error, "clip": clip}
-    header = source.header.after("augment", "clips", recorded.paths if recorded else (), **options, seed=seed)
+    header = source.header.after("augment", "clips", ambience.paths, **options, seed=seed)
     return Records(header, labels, Bulk((len(present), *shape), batches))
-
-
-def _noise_maker(
-    noise: Location, recorded: Signals | None, header: Header, shape: tuple[int, ...], draws: Draws, labels: Columns
-) -> Callable[[int], np.ndarray]:
-    """A function from a row to its noise, at any level. Adds the labels that say which noise it is."""
-
-    @cache
-    def field() -> "DiffuseField":
-        from bltools.acoustics.diffuse import DiffuseField
-
-        return DiffuseField(header.mics, header.sample_rate, SOUND_SPEED)
-
-    if recorded is None:
-        labels["noise"] = np.full(len(draws.ids), noise)
-        if noise == "white":
-            return lambda row: draws.generator(row, "noise").standard_normal(shape, np.float32)
-        return lambda row: field().noise(draws.generator(row, "noise"), shape[1])
-
-    choices = recorded.choose(draws.branch("noise"), labels.get("split", draws.splits()))
-    labels["noise"], labels["noise_file"] = choices.labels["class"], choices.labels["file"]
-    span = Span(header.sample_rate, shape[1])
-
-    def from_recording(row: int) -> np.ndarray:
-        first = choices.excerpt(row, span)
-        if len(first) == shape[0]:
-            return first
-        takes = np.concatenate([first, *(choices.excerpt(row, span, take) for take in range(1, shape[0]))])
-        return field().spread(takes / np.sqrt(power(takes[:, None]) + 1e-30).astype(np.float32)[:, None])
-
-    return from_recording

@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from bltools.geometry.directions import SOUND_SPEED
-from bltools.localize.classical import BAND, Classical, Search
+from bltools.localize.classical import Classical
 from bltools.stages.locate import Audio, Reading, locate, options_of
 from bltools.storage.files import Predictions
 
@@ -13,9 +13,9 @@ def baseline(
     audio: Audio,
     *,
     method: str = "srp-phat",
-    band: tuple[float, float] = BAND,
+    band: tuple[float, float] | None = None,
     nfft: int | None = None,
-    search: Search = "auto",
+    search: str = "auto",
     sources: int = 1,
     sound_speed: float = SOUND_SPEED,
     threads: int | None = None,

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from bltools.chance import Draws, settle_seed
-from bltools.devices import Device, pick_device
+from bltools.devices import pick_device
 from bltools.errors import InputError, within
 from bltools.parallel import ordered_map
 from bltools.signals.convolution import Convolver
@@ -30,7 +30,7 @@ def mix(
     sir: SnrSpec | None = None,
     seed: int | None = None,
     threads: int | None = None,
-    device: Device = "auto",
+    device: str = "auto",
 ) -> Records:
     """Play dry signals through responses, to make clips (records, mics, samples) of `duration` seconds.
 

@@ -10,7 +10,7 @@ import numpy as np
 from bltools.acoustics.scene import load_scene
 from bltools.acoustics.simulator import Simulator
 from bltools.chance import Draws, settle_seed
-from bltools.devices import Device, pick_device
+from bltools.devices import pick_device
 from bltools.errors import InputError, within
 from bltools.parallel import ordered_map
 from bltools.storage.files import MAX_RECORDS, Header, Location, Records, take
@@ -26,7 +26,7 @@ def rir(
     shard: tuple[int, int] = (1, 1),
     seed: int | None = None,
     threads: int | None = None,
-    device: Device = "auto",
+    device: str = "auto",
 ) -> Records:
     """Simulate a scene, given as a YAML file or as a dict of the same keys.
 
@@ -37,7 +37,7 @@ def rir(
     seed = settle_seed(spec.seed if seed is None else seed)
     total = spec.records if records is None else records
     draws = Draws(seed, _shard_ids(total, *shard))
-    simulator = Simulator(spec, pick_device(device, prefer_gpu=False))
+    simulator = Simulator(spec.with_array_drawn(seed), pick_device(device, prefer_gpu=False))
     files = [Path(path) for path in (scene, spec.array.file) if path and not isinstance(path, dict)]
     header = Header("rirs", spec.sample_rate, simulator.mics).after(
         "rir", "rirs", files, scene=data, records=total, shard=shard, seed=seed

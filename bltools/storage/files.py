@@ -53,8 +53,7 @@ class Stored:
 
     def save(self, output: Location | Output) -> None:
         """Write to an HDF5 file. An existing one is replaced only when the new one is whole."""
-        if not isinstance(output, Output):
-            output = Output(None if output == "-" else Path(output))
+        output = Output.at(output)
         output.check(self.header.inputs)
         size, chunks = hdf5.encode(self.contents())
         output.check((), size)

@@ -25,6 +25,17 @@ class Output:
     path: Path | None
     keep_old: bool = False
 
+    @classmethod
+    def at(cls, place: "str | os.PathLike[str] | Output") -> "Output":
+        return place if isinstance(place, Output) else cls(None if place == "-" else Path(place))
+
+    @property
+    def checkpoint(self) -> Path | None:
+        """Where a long job keeps its best result so far, until it has written this file."""
+        if self.path is None or self._is_device():
+            return None
+        return self.path.with_name(f"{self.path.stem}.checkpoint-{os.getpid()}{self.path.suffix}")
+
     def check(self, inputs: Iterable[Path], size: int = 0) -> None:
         """Refuse now what would fail, or destroy an input, after the work is done."""
         if self.path is None:

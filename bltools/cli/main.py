@@ -1,0 +1,74 @@
+"""The `bl` command. A command's module imports its stage only when it runs, so that start-up stays short."""
+
+import contextlib
+import logging
+import os
+import signal
+import sys
+from typing import Annotated, NoReturn
+
+import typer
+
+from bltools.cli import augment, baseline, infer, info, mix, rir, score, train
+from bltools.errors import InputError
+from bltools.version import VERSION
+
+app = typer.Typer(no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
+for module in (rir, mix, augment, train, infer, baseline, score, info):
+    app.command(module.__name__.rpartition(".")[2].rstrip("_"))(module.command)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"bltools {VERSION}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Show the version.")] = False,
+) -> None:
+    """Find where a sound comes from with a microphone array.
+
+    \b
+    bl rir room.yaml | bl mix --signals speech/ | bl baseline | bl score
+    """
+
+
+def main() -> None:
+    # Stages run a thread on each core already; BLAS threads beside them would only spin.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    name = " ".join(["bl", *(word for word in sys.argv[1:2] if word.isalpha())])
+    handler = logging.StreamHandler()
+    handler.setFormatter(logging.Formatter(f"{name}: %(message)s"))
+    logging.getLogger("bltools").addHandler(handler)
+    signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))  # so that partial files are removed
+    _widen_pipes()
+    try:
+        sys.exit(app(prog_name="bl", standalone_mode=False))
+    except (InputError, MemoryError) as error:
+        _fail(name, str(error) or "out of memory")
+    except OSError as error:
+        _fail(name, f"{error.filename}: {error.strerror}" if error.filename else error.strerror or str(error))
+    except typer.Abort:
+        sys.exit(130)
+    except Exception as error:
+        if not hasattr(error, "format_message"):  # typer exports no base class for its usage errors
+            raise
+        message = error.format_message()
+        _fail(name, message if "\n" in message else f"{message.rstrip('.')}; see {name} --help", 2)
+
+
+def _fail(name: str, message: str, status: int = 1) -> NoReturn:
+    print(message if "\n" in message else f"{name}: {message}", file=sys.stderr)
+    sys.exit(status)
+
+
+def _widen_pipes() -> None:
+    """Linux's 64 kB would make two stages wake each other ten thousand times a second."""
+    if sys.platform == "linux":
+        import fcntl
+
+        for descriptor in (0, 1):
+            with contextlib.suppress(OSError):
+                fcntl.fcntl(descriptor, fcntl.F_SETPIPE_SZ, 1 << 20)

@@ -1,0 +1,67 @@
+import math
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+import bltools
+from bltools.cli import options as o
+from bltools.cli.display import progress
+
+
+def command(
+    data: Annotated[str, Argument(metavar="[CLIPS|SCENE]", help="A file, or - for standard input.")] = "-",
+    output: Annotated[str | None, Option("--output", "-o", metavar="PATH", help="Default: model.h5.")] = None,
+    arch: Annotated[str | None, Option(metavar="NAME", help="beamlearning (default) or steered.")] = None,
+    task: Annotated[str | None, Option(metavar="NAME", help="regression (default) or classification.")] = None,
+    classes: Annotated[int | None, Option(metavar="N", help="For classification. Default: 36.")] = None,
+    size: Annotated[str | None, Option(metavar="NAME", help="small (default) or paper.")] = None,
+    init: Annotated[str | None, Option(metavar="MODEL", help="Start from this model, or from builtin.")] = None,
+    signals: o.Signals = None,
+    interferers: o.Interferers = None,
+    sir: o.Sir = None,
+    snr: Annotated[str | None, Option(metavar="DB", help="Fresh noise. Default: 5:inf, on clean clips only.")] = None,
+    noise: Annotated[list[str] | None, Option(metavar="KIND", help="As in bl augment. Repeatable.")] = None,
+    gain_error: o.GainError = 0,
+    phase_error: o.PhaseError = 0,
+    steps: Annotated[int | None, Option(metavar="N", help="Stop after so many batches.")] = None,
+    max_time: Annotated[float | None, Option(metavar="S", help="Stop after so many seconds.")] = None,
+    workers: Annotated[int, Option(metavar="N", help="Processes that prepare batches.")] = 0,
+    seed: o.Seed = None,
+    threads: o.Threads = None,
+    device: o.Device = "auto",
+) -> None:
+    """Train a network on clips, or on a scene as it is simulated.
+
+    \b
+    bl train data.h5 --task regression
+    bl train room.yaml --signals speech/ --max-time 600 -o model.h5
+    """
+    from bltools.cli.emit import hdf5_output, pick_format
+    from bltools.storage.output import Output
+
+    pick_format(None, output, ["h5"])
+    with progress() as update:
+        bltools.train(
+            data,
+            output=hdf5_output(output, "model.h5") if output else Output(Path("model.h5"), keep_old=True),
+            report=lambda s: update(s.progress, f"step {s.step:,}" + f", error {s.error:.1f}°" * math.isfinite(s.error)),
+            arch=arch,
+            task=task,
+            classes=classes,
+            size=size,
+            init=init,
+            signals=signals or (),
+            interferers=interferers or (),
+            sir=sir,
+            snr=snr,
+            noise=noise or ["white"],
+            gain_error=gain_error,
+            phase_error=phase_error,
+            steps=steps,
+            max_time=max_time,
+            workers=workers,
+            seed=seed,
+            threads=threads,
+            device=device,
+        )

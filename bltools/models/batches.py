@@ -1,0 +1,94 @@
+"""Training batches: windows cut from clips, with fresh noise. A batch depends only on the seed and its number."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from bltools.chance import Draws, digest
+from bltools.models.network import Batch, Regimen
+from bltools.signals import sensors
+from bltools.signals.activity import frame_energy
+from bltools.signals.ambience import Ambience
+from bltools.signals.noise import Snr, add_noise
+
+DEFAULT_SNR = Snr((5.0, np.inf), is_range=True)
+LOUD_ENOUGH = 0.05
+"""A window is cut where a clip has at least this share of its highest power."""
+
+
+@dataclass(frozen=True)
+class Clips:
+    """Clips of one array, each (mics, samples), with unit vectors to their sources."""
+
+    audio: Sequence[np.ndarray]
+    directions: np.ndarray
+    snr: np.ndarray
+    fingerprints: np.ndarray
+    mics: np.ndarray
+    sample_rate: int
+
+
+class Supply(Protocol):
+    def clips(self, split: str, index: int, count: int, samples: int) -> Clips:
+        """For batch `index`: about `count` clips of the split, or fewer that are long enough to share."""
+
+
+@dataclass(frozen=True)
+class Corruption:
+    """Without `snr`, clean clips get DEFAULT_SNR and noisy ones nothing. Each batch has one kind of noise."""
+
+    snr: Snr | None
+    ambiences: Sequence[Ambience]
+    gain_error: float = 0
+    phase_error: float = 0
+
+
+@dataclass(frozen=True)
+class Batches:
+    """An endless map-style dataset, which can go to loader processes."""
+
+    supply: Supply
+    regimen: Regimen
+    corruption: Corruption
+    seed: int
+    split: str
+
+    def __getitem__(self, index: int) -> Batch:
+        count, samples = self.regimen.shapes[index % len(self.regimen.shapes)]
+        clips = self.supply.clips(self.split, index, count, samples)
+        draws = Draws(digest(self.seed, self.split, index), np.arange(count))
+        generator, rows = draws.generator(0, "batch"), np.arange(count) % len(clips.audio)
+        audio = np.empty((count, len(clips.mics), samples), np.float32)
+        for row, clip in enumerate(clips.audio):
+            places = np.flatnonzero(rows == row)
+            for place, start in zip(places, _starts(clip, samples, len(places), generator), strict=True):
+                audio[place] = clip[:, start : start + samples]
+        # Pressure has no preferred sign.
+        audio *= generator.choice(np.float32([-1, 1]), (count, 1, 1))
+
+        corruption, present = self.corruption, clips.snr[rows]
+        ambience = corruption.ambiences[generator.integers(len(corruption.ambiences))]
+        make_noise, _ = ambience.plan(clips.mics, clips.sample_rate, samples, draws, np.full(count, self.split))
+        noise = np.stack([make_noise(row) for row in range(count)])
+        snr = (corruption.snr or DEFAULT_SNR).draw(draws.uniform("snr"))
+        audio = add_noise(audio, noise, np.where(np.isinf(present) | bool(corruption.snr), snr, np.inf), present)
+        directions = clips.directions[rows]
+        sourceless = draws.uniform("sourceless") < self.regimen.sourceless
+        audio[sourceless], directions[sourceless] = noise[sourceless], np.nan
+        if corruption.gain_error or corruption.phase_error:
+            # Some arrays are well matched and some are not.
+            errors = generator.standard_normal((count, 2, len(clips.mics))) * generator.random((count, 1, 1))
+            for window, (gain, phase) in zip(audio, errors, strict=True):
+                window[:] = sensors.mismatch(window, corruption.gain_error * gain, corruption.phase_error * phase)
+        return Batch(audio, directions, clips.mics, clips.sample_rate, clips.fingerprints)
+
+
+def _starts(clip: np.ndarray, samples: int, count: int, generator: np.random.Generator) -> np.ndarray:
+    spare, hop = clip.shape[1] - samples, max(1, samples // 8)
+    if spare < 2 * hop:
+        return generator.integers(spare + 1, size=count)
+    power = np.convolve(frame_energy(clip[:1], hop), np.ones(8), "valid")
+    loud = np.flatnonzero(~(power < LOUD_ENOUGH * power.max()))
+    return np.minimum(generator.choice(loud, count) * hop + generator.integers(hop, size=count), spare)

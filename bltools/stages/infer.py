@@ -1,0 +1,50 @@
+"""Directions by a trained network."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from bltools.devices import pick_device
+from bltools.errors import InputError
+from bltools.models.network import torch_threads
+from bltools.models.saved import Learnt, open_model
+from bltools.stages.locate import Audio, Reading, locate, options_of
+from bltools.storage.files import Location, Model, Predictions, Rows
+
+
+def infer(
+    audio: Audio,
+    *,
+    model: Location | Model = "builtin",
+    sources: int = 1,
+    threads: int | None = None,
+    device: str = "auto",
+    **reading: Any,
+) -> Predictions:
+    """Estimate directions with a model, by default the built-in one. The input is read as by `baseline`.
+
+    The label `seen` marks the records that the model trained or validated on.
+    """
+    if sources != 1:
+        raise InputError(f"--sources is {sources}, but the networks find one source; use bl baseline for more")
+    how, stored = Reading(**reading), open_model(model)
+    method = Learnt(stored, pick_device(device, prefer_gpu=True))
+    made = locate(audio, method, how, threads, stored.header.mics if method.needs_every_mic else None)
+
+    def parts() -> Iterator[Rows]:
+        # Each batch has a thread of its own, which is faster than sharing each small operation.
+        with torch_threads(1):
+            for rows in made.parts():
+                if "fingerprint" in rows.labels:
+                    rows.labels["seen"] = _among(rows.labels["fingerprint"], stored.seen)
+                yield rows
+
+    name = str(model) if not isinstance(model, Model) else method.name
+    header = made.header.after("infer", "predictions", stored.header.inputs, model=name, **options_of(how))
+    return replace(made, header=header, parts=parts)
+
+
+def _among(values: np.ndarray, ordered: np.ndarray) -> np.ndarray:
+    return np.searchsorted(ordered, values, side="right") > np.searchsorted(ordered, values)

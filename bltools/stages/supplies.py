@@ -1,0 +1,123 @@
+"""Where training gets its clips: from a file, or from a scene that is simulated as training goes."""
+
+import tempfile
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from bltools.acoustics.scene import Scene
+from bltools.acoustics.simulator import Simulator
+from bltools.chance import Draws, digest
+from bltools.errors import InputError
+from bltools.geometry.directions import to_vectors
+from bltools.models.batches import Clips
+from bltools.signals.noise import SnrSpec
+from bltools.signals.sources import Signals
+from bltools.stages.mix import mix
+from bltools.stages.rir import simulate
+from bltools.storage.files import Columns, Header, Records, take
+
+WINDOWS_PER_CLIP = 4
+SPARE_SECONDS = 0.3
+
+
+class StoredSupply:
+    """Clips that are memory-mapped, from a temporary copy if they come through a pipe or are compressed."""
+
+    def __init__(self, records: Records, seed: int) -> None:
+        labels, name = records.labels, records.header.name
+        if "azimuth" not in labels:
+            raise InputError(f"{name} has no azimuth label to learn from")
+        _check_one_source(labels["azimuth"].size // len(records), name)
+        self.header, self.seed, self.shape = records.header, seed, records.bulk.shape
+        self.labels = {"snr": np.full(len(records), np.inf), "split": Draws(0, labels["id"]).splits()} | labels
+        has_source = ~np.isnan(labels["azimuth"].ravel())
+        self.rows = {s: np.flatnonzero((self.labels["split"] == s) & has_source) for s in ("train", "validation")}
+        for split, rows in self.rows.items():
+            if not len(rows):
+                raise InputError(f"{name} has no records in the {split} split; make at least ten")
+        self._copy: Any = None
+        if records.bulk.location:
+            self.location = records.bulk.location
+        else:
+            self._copy = tempfile.NamedTemporaryFile(prefix="bl-train-")  # noqa: SIM115 - lives with this object
+            for _, batch in records.batches():
+                self._copy.write(batch.data)
+            self._copy.flush()
+            self.location = Path(self._copy.name), 0
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {key: value for key, value in self.__dict__.items() if key not in ("_copy", "audio")}
+
+    @cached_property
+    def audio(self) -> np.ndarray:
+        return np.asarray(np.memmap(self.location[0], "<f4", "r", self.location[1], self.shape))
+
+    @property
+    def fingerprints(self) -> np.ndarray:
+        """Of every record that training may draw."""
+        return self.labels.get("fingerprint", np.zeros(self.shape[0], np.uint64))[np.concatenate([*self.rows.values()])]
+
+    def clips(self, split: str, index: int, count: int, samples: int) -> Clips:
+        members = self.rows[split]
+        # Validation takes its records in turn, so that it repeats none before it has had all.
+        picks = index * count + np.arange(count)
+        rows = members[(Draws(self.seed, picks).bits("row") if split == "train" else picks) % len(members)]
+        return _clips([self.audio[row] for row in rows], take(self.labels, rows), self.header)
+
+
+@dataclass
+class SimulatedSupply:
+    """New records for every batch, and a new array if the scene draws arrays."""
+
+    scene: Scene
+    signals: Signals
+    interferers: Signals | None
+    sir: SnrSpec | None
+    seed: int
+
+    def __post_init__(self) -> None:
+        _check_one_source(self.scene.sources.count, "the scene")
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {key: value for key, value in self.__dict__.items() if key != "simulator"}
+
+    @cached_property
+    def simulator(self) -> Simulator:
+        return Simulator(self.scene.with_array_drawn(self.seed))
+
+    def clips(self, split: str, index: int, count: int, samples: int) -> Clips:
+        simulator, rate = self.simulator, self.scene.sample_rate
+        if self.scene.array.random:
+            simulator = Simulator(self.scene.with_array_drawn(digest(self.seed, split, index)))
+        spare = round(SPARE_SECONDS * rate) if samples < SPARE_SECONDS * rate / 2 else 0
+        records = -(-count // WINDOWS_PER_CLIP) if spare else count
+        # Random ids, so that a batch is spread over a scene's lists of values.
+        tried = Draws(self.seed, np.arange(200 + 40 * records)).bits(split, index) >> 24
+        draws = Draws(self.seed, tried.astype(np.int64))
+        draws = draws[np.flatnonzero(draws.splits() == split)[:records]]
+        responses = simulate(simulator, Header("rirs", rate, simulator.mics), draws, threads=1)
+        made = mix(
+            responses,
+            signals=self.signals,
+            samples=samples + spare,
+            interferers=self.interferers,
+            sir=self.sir,
+            seed=self.seed,
+            threads=1,
+        )
+        return _clips(list(made.array()), made.labels, replace(made.header, mics=simulator.mics))
+
+
+def _clips(audio: list[np.ndarray], labels: Columns, header: Header) -> Clips:
+    directions = to_vectors(labels["azimuth"].ravel(), labels["elevation"].ravel() if "elevation" in labels else 0)
+    fingerprints = labels.get("fingerprint", np.zeros(0, np.uint64))
+    return Clips(audio, directions, labels["snr"], fingerprints, header.mics, header.sample_rate)
+
+
+def _check_one_source(count: int, name: str) -> None:
+    if count != 1:
+        raise InputError(f"{name} has {count} sources in each record, but the networks learn to find one")
