@@ -51,6 +51,10 @@ class Draws:
     def uniform(self, *purpose: object) -> np.ndarray:
         return (self.bits(*purpose) >> 11) / 2.0**53
 
+    def several(self, count: int) -> "Draws":
+        """Draws that give (records, count) numbers."""
+        return Draws(self.seed, self.ids[:, None] * count + np.arange(count))
+
     def normal(self, *purpose: object) -> np.ndarray:
         radius = np.sqrt(-2 * np.log1p(-self.uniform(*purpose, "radius")))
         return radius * np.cos(2 * np.pi * self.uniform(*purpose, "angle"))

@@ -41,7 +41,7 @@ class _Sampler:
         return to_vectors(self.number(facing.azimuth, *name, "az"), self.number(facing.elevation, *name, "el"))
 
     def inside(self, low: np.ndarray, high: np.ndarray, *name: object) -> np.ndarray:
-        return low + (high - low) * np.stack([self.draws.uniform(*name, k) for k in range(3)], axis=1)
+        return low + (high - low) * self.draws.several(3).uniform(*name)
 
     def _next(self, values: np.ndarray) -> np.ndarray:
         self.counter, digit = np.divmod(self.counter, len(values))
@@ -72,10 +72,10 @@ def draw_layouts(scene: Scene, draws: Draws) -> Columns:
     return take(columns, np.argsort(np.concatenate(groups))) | {"room": rooms}
 
 
-def mic_positions(scene: Scene, columns: Columns) -> np.ndarray:
+def mic_positions(scene: Scene, columns: Columns, turn: np.ndarray) -> np.ndarray:
     """(records, mics, 3), in the room."""
     mics = scene.array.geometry.mics + columns.get("mic_error", 0)
-    return columns["array_position"][:, None] + mics @ array_rotation(columns).swapaxes(1, 2)
+    return columns["array_position"][:, None] + mics @ turn.swapaxes(1, 2)
 
 
 def array_rotation(columns: Columns) -> np.ndarray:
@@ -117,13 +117,14 @@ def _attempt(scene: Scene, room: RoomSpec, draws: Draws, attempt: int) -> tuple[
     if array.facing:
         columns["mic_facing"] = sampler.direction(array.facing, "mic facing")
     if array.position_error:
-        errors = [sampler.draws.normal("mic error", k) for k in range(array.geometry.mics.size)]
-        columns["mic_error"] = array.position_error * np.stack(errors, axis=1).reshape(count, -1, 3)
-    mics = mic_positions(scene, columns)
+        errors = sampler.draws.several(array.geometry.mics.size).normal("mic error")
+        columns["mic_error"] = array.position_error * errors.reshape(count, -1, 3)
+    turn = array_rotation(columns)
+    mics = mic_positions(scene, columns, turn)
     checks = [_check_walls(room, size, _Rule("array", "microphone", mics, margin))]
 
     for role, spec in scene.emitters.items():
-        columns |= _draw_sources(role, spec, sampler, columns, origin)
+        columns |= _draw_sources(role, spec, sampler, columns, origin, turn)
         points = columns[f"{role}_position"]
         checks.append(_check_walls(room, size, _Rule(f"{role}s", role, points, spec.margin * spec.is_drawn)))
         checks.append(_check_nearness(role, spec, points, mics))
@@ -148,8 +149,8 @@ def _draw_walls(room: RoomSpec, sampler: _Sampler) -> Columns:
     }
 
 
-def _draw_sources(role: str, spec: SourceSpec, sampler: _Sampler, columns: Columns, origin: np.ndarray) -> Columns:
-    centre, turn = columns["array_position"], array_rotation(columns)
+def _draw_sources(role: str, spec: SourceSpec, sampler: _Sampler, columns: Columns, origin: np.ndarray, turn: np.ndarray) -> Columns:
+    centre = columns["array_position"]
     positions, facings = [], []
     for index in range(spec.count):
         if spec.position:

@@ -92,7 +92,8 @@ class Simulator:
         return Room(size, walls, materials.sound_speed(celsius), spec.reflection == "negative", air, spec.corners)
 
     def _placements(self, labels: Columns) -> list[list[Placement]]:
-        mics, turns = layout.mic_positions(self.scene, labels), layout.array_rotation(labels)
+        turns = layout.array_rotation(labels)
+        mics = layout.mic_positions(self.scene, labels, turns)
         mic_patterns = patterns(self.scene.array.directivity, self._mic_facings(labels) @ turns.swapaxes(1, 2))
         points, emitted = [], []
         for role, spec in self.scene.emitters.items():

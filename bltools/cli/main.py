@@ -43,7 +43,7 @@ def main() -> None:
     handler.setFormatter(logging.Formatter(f"{name}: %(message)s"))
     logging.getLogger("bltools").addHandler(handler)
     signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))  # so that partial files are removed
-    _widen_pipes()
+    _tune_linux()
     try:
         sys.exit(app(prog_name="bl", standalone_mode=False))
     except (InputError, MemoryError) as error:
@@ -64,11 +64,17 @@ def _fail(name: str, message: str, status: int = 1) -> NoReturn:
     sys.exit(status)
 
 
-def _widen_pipes() -> None:
-    """Linux's 64 kB would make two stages wake each other ten thousand times a second."""
+def _tune_linux() -> None:
     if sys.platform == "linux":
+        import ctypes
         import fcntl
 
+        # glibc would hand each batch's memory back, and fault it in again page by page for the next.
+        with contextlib.suppress(AttributeError):
+            trim_threshold, mmap_threshold = -1, -3
+            ctypes.CDLL(None).mallopt(trim_threshold, 256 << 20)
+            ctypes.CDLL(None).mallopt(mmap_threshold, 32 << 20)
+        # A pipe of 64 kB would make two stages wake each other ten thousand times a second.
         for descriptor in (0, 1):
             with contextlib.suppress(OSError):
                 fcntl.fcntl(descriptor, fcntl.F_SETPIPE_SZ, 1 << 20)

@@ -12,7 +12,7 @@ SOUND_SPEED = 343.0
 
 def to_vectors(azimuth: ArrayLike, elevation: ArrayLike = 0.0) -> np.ndarray:
     """Unit vectors (..., 3). An elevation that is NaN, so unknown, counts as horizontal."""
-    az, el = np.broadcast_arrays(np.radians(azimuth), np.radians(np.nan_to_num(elevation)))
+    az, el = np.broadcast_arrays(np.radians(azimuth), np.radians(np.where(np.isnan(elevation), 0, elevation)))
     return np.stack([np.cos(el) * np.cos(az), np.cos(el) * np.sin(az), np.sin(el)], axis=-1)
 
 

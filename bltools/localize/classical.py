@@ -13,15 +13,10 @@ from bltools.localize.estimator import Estimates
 from bltools.localize.search import Grid, Response
 from bltools.localize.stft import Stft
 
-METHODS = {
-    "srp-phat": (300.0, 7000.0),
-    "music": (300.0, 7000.0),
-    "normmusic": (300.0, 7000.0),
-    "gcc-phat": (300.0, 7000.0),
-    "gcc": (300.0, 7000.0),
-}
-"""Each with its default band."""
+METHODS = {"srp-phat": 5000, "music": 7000, "normmusic": 5000, "gcc-phat": 6000, "gcc": 6000}
+"""Each with the top of its default band, in hertz."""
 
+LOWEST = 300
 EMPTY = 1e-6
 """A bin with this share of the strongest one's power holds only leakage and rounding, and is left out."""
 
@@ -53,7 +48,7 @@ class Classical:
         size = self.nfft or _default_size(sample_rate, samples)
         if samples < size:
             raise InputError(f"a window of {samples} samples is shorter than the FFT, {size}; change --nfft or --window")
-        stft = Stft.for_band(sample_rate, size, *(self.band or METHODS[self.name]))
+        stft = Stft.for_band(sample_rate, size, *(self.band or (LOWEST, METHODS[self.name])))
         if "music" in self.name and self.sources >= len(mics):
             raise InputError(f"{self.name} needs more microphones than sources: {len(mics)} cannot find {self.sources}")
         if "music" in self.name and self.sources > stft.frames(samples):
@@ -62,8 +57,8 @@ class Classical:
 
 
 def _default_size(sample_rate: int, samples: int) -> int:
-    """About 16 ms, and shorter where a window would otherwise hold fewer than three frames."""
-    return max(16, 2 ** min(round(np.log2(0.016 * sample_rate)), int(np.log2(max(samples / 2, 1)))))
+    """About 16 ms, and shorter where a window would otherwise hold fewer than seven frames."""
+    return max(16, 2 ** min(round(np.log2(0.016 * sample_rate)), int(np.log2(max(samples / 4, 1)))))
 
 
 class ClassicalEstimator:

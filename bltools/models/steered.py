@@ -18,7 +18,7 @@ from bltools.geometry.arrays import describe
 from bltools.geometry.directions import unit
 from bltools.localize.estimator import Estimates
 from bltools.models.network import Batch, Network, Regimen
-from bltools.models.steering import LOADINGS, Steering, Vectors
+from bltools.models.steering import LOADINGS, Steering
 
 FRAME_SECONDS = 0.016
 FIRST_BIN, BINS, GROUP = 2, 120, 4
@@ -30,6 +30,12 @@ MOST_MICS = 32
 LONGEST_SECONDS = 1.0
 CLOSE = 10.0
 """Confidence is the probability of an error of at most so many degrees."""
+
+
+@dataclass(frozen=True)
+class Bins:
+    outers: torch.Tensor  # (bins, windows, mics², frames): x xᴴ
+    scales: torch.Tensor  # (bins, windows, views, frames): 1 / xᴴ W x
 
 
 @dataclass(frozen=True)
@@ -66,14 +72,14 @@ class Pass(nn.Module):
         self.down, self.up = nn.Linear(GROUP * detail, width), nn.Linear(width, GROUP * detail)
         self.blocks = nn.Sequential(*(Block(width, dilation) for dilation in dilations))
         self.hidden, self.out = nn.Linear(detail, detail), nn.Linear(detail, 2 * VIEWS)
-        self.out.bias.data = torch.tensor([-2.0] * VIEWS + [-4.0] * VIEWS)
+        self.out.bias.data = torch.tensor([-3.0] * VIEWS + [-5.0] * VIEWS)
         self.floor = nn.Parameter(torch.full((VIEWS, 1), -3.0))
 
     def forward(
-        self, fine: torch.Tensor, context: torch.Tensor | float, bins: Vectors, matrices: torch.Tensor
+        self, fine: torch.Tensor, context: torch.Tensor | float, bins: Bins, steering: Steering, belief: torch.Tensor
     ) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor, torch.Tensor]:
-        """`fine` is (windows, groups, frames, GROUP, detail). Gives both anew, the covariances and their weights."""
-        agreement = _grouped(bins.form(matrices).clamp(0, 1))
+        """`fine` is (windows, groups, frames, GROUP, detail). Gives it and `context` anew, and what to scan."""
+        agreement = _grouped((steering.expected(belief) @ bins.outers * bins.scales).clamp(0, 1))
         fine = fine + self.agreement(torch.cat([agreement, -0.5 * torch.log(1.003 - agreement)], dim=-1))
         context = self.blocks(context + self.down(fine.relu().flatten(3)))
         fine = fine + self.up(context).unflatten(3, (GROUP, -1))
@@ -81,12 +87,10 @@ class Pass(nn.Module):
         weights = _ungrouped(functional.softplus(self.out(self.hidden(fine.relu()).relu())))
         plus, minus = weights.chunk(2, dim=2)
         total = (plus + minus).sum(dim=3, keepdim=True) + 1e-6
-        return fine, context, bins.outer_sum((plus - minus) / total), total / weights.shape[3] ** 0.5
-
-    def logits(self, fit: torch.Tensor, total: torch.Tensor) -> torch.Tensor:
-        """(windows, directions) from each view's squared cosine (bins, windows, views, directions)."""
-        misfit = torch.log((1.002 + self.floor.exp()) - fit.clamp(max=1))
-        return -(total.transpose(2, 3) @ misfit).sum(dim=(0, 2))
+        # aᴴ Q a / aᴴ W a is then a floor, plus one, less the weighted mean of the bins' squared cosines with a.
+        covariances = steering.whiten(((plus - minus) * (bins.scales / total)) @ bins.outers.transpose(2, 3))
+        misfit = ((1.004 + self.floor.exp()) * steering.whitening.flatten(2))[:, None] - covariances
+        return fine, context, misfit, total[..., 0] / weights.shape[3] ** 0.5
 
 
 class Steered(Network):
@@ -101,10 +105,10 @@ class Steered(Network):
         self.judge = nn.Sequential(nn.Linear(width + FACTS + 8, 64), nn.ReLU(), nn.Linear(64, 1))
 
     def forward(self, spectra: torch.Tensor, steering: Steering) -> Answer:
-        """From complex spectra (bins, windows, frames, mics) of about unit power."""
+        """From complex spectra (bins, mics, windows, frames) of about unit power."""
         with torch.no_grad():
             bins, features = _describe(spectra, steering)
-            frames = torch.full_like(steering.facts[:, :1], math.log(spectra.shape[2] / 12))
+            frames = torch.full_like(steering.facts[:, :1], math.log(spectra.shape[3] / 12))
             facts = torch.cat([steering.facts, frames], dim=1)
         fine = self.features(features) + self.facts(facts).unflatten(0, (-1, 1, GROUP))
         orders = torch.arange(self.prior.shape[1], device=spectra.device)
@@ -114,8 +118,8 @@ class Steered(Network):
         belief = torch.full_like(prior, 1 / len(prior))[None]
         *coarse, last = self.passes
         for step in coarse:
-            fine, context, covariances, total = step(fine, context, bins, steering.expected(belief))
-            logits.append(step.logits(steering.scan(covariances), total) + prior)
+            fine, context, misfit, weights = step(fine, context, bins, steering, belief)
+            logits.append(steering.scan(misfit, weights) + prior)
             belief = logits[-1].detach().softmax(dim=1)
 
         # The direction with the least expected error, which is not always the likeliest one.
@@ -123,9 +127,8 @@ class Steered(Network):
         start = steering.grid[best]
         nearby = belief * torch.exp(-((steering.apart[best] / 15) ** 2)) + 1e-9 * (steering.apart[best] < 1)
         patch = steering.patch(functional.normalize(nearby @ steering.grid))
-        table, gains = steering.local(patch)
-        fine, context, covariances, total = last(fine, context, bins, steering.expected(nearby / nearby.sum(1, True)))
-        local = last.logits(covariances.flatten(3) @ table.transpose(2, 3) * gains, total).softmax(dim=1)
+        fine, context, misfit, weights = last(fine, context, bins, steering, nearby / nearby.sum(1, True))
+        local = steering.scan_own(patch, misfit, weights).softmax(dim=1)
         direction = functional.normalize((local[:, None] @ patch)[:, 0])
 
         with torch.no_grad():
@@ -138,8 +141,8 @@ class Steered(Network):
         return Answer(logits, start, direction, confidence[:, 0])
 
     def regimen(self, sample_rate: int, longest: int | None) -> Regimen:
-        shapes = [(64, 0.02), (64, 0.024), (48, 0.04), (32, 0.07), (24, 0.13), (16, 0.25), (16, 0.25), (16, 0.25)]
-        sized = [(count, round(seconds * sample_rate)) for count, seconds in (*shapes, (8, 0.5), (5, 1.0))]
+        shapes = [(48, 0.02), (12, 0.25), (48, 0.024), (12, 0.25), (32, 0.04), (12, 0.25), (24, 0.07), (16, 0.13)]
+        sized = [(count, round(seconds * sample_rate)) for count, seconds in (*shapes, (6, 0.5), (4, 1.0))]
         fitting = tuple((count, min(samples, longest or samples)) for count, samples in sized)
         return Regimen(fitting, steps=1000, learning_rate=0.006, sourceless=0.06)
 
@@ -151,7 +154,7 @@ class Steered(Network):
         folded = ambiguity.fold(np.nan_to_num(batch.directions, nan=3**-0.5))
         truth = self.tensor(folded)
 
-        blur = math.radians(2.5 if steering.is_line else 5)
+        blur = math.radians(2.5 if steering.is_line else 5.5)
         target = ((truth @ steering.grid.T - 1) / blur**2 * has_source[:, None]).softmax(dim=1)
         coarse = sum(w * functional.cross_entropy(z, target) for w, z in zip((0.4, 1), answer.logits, strict=True))
         # The patch is judged in degrees, azimuth first. Where it cannot reach the truth, the error saturates.
@@ -178,42 +181,39 @@ def _grouped(values: torch.Tensor) -> torch.Tensor:
 
 
 def _ungrouped(values: torch.Tensor) -> torch.Tensor:
-    return values.permute(1, 3, 0, 4, 2).flatten(0, 1)
+    return values.permute(1, 3, 0, 4, 2).contiguous().flatten(0, 1)
 
 
-def _describe(spectra: torch.Tensor, steering: Steering) -> tuple[Vectors, torch.Tensor]:
-    """Each bin's vector W x / √(xᴴ W x) in each view, and features that do not depend on the channels' order."""
-    bins, windows, frames, mics = spectra.shape
-    x = torch.stack([spectra.real, spectra.imag], dim=2)  # (bins, windows, 2, frames, mics)
-    z = (x.view(bins, 1, -1, mics) @ steering.whitening).view(bins, VIEWS, windows, 2, frames, mics)
-    z, x = z.transpose(1, 2), x[:, :, None]
-    power = (z * x).sum(dim=(3, 5)).clamp(min=1e-9)  # (bins, windows, views, frames)
-    scale = power.rsqrt()[:, :, :, None, :, None]
-    z = z * scale
+def _describe(spectra: torch.Tensor, steering: Steering) -> tuple[Bins, torch.Tensor]:
+    """The bins, and those of their features that do not depend on the channels' order."""
+    bins, mics, windows, frames = spectra.shape
+    real, imaginary = spectra.real.contiguous(), spectra.imag.contiguous()
+    squares = real.square() + imaginary.square()
+    powers, likeness = [], []
+    for view in range(VIEWS):
+        w_real, w_imaginary = ((steering.whitening[:, view] @ x.flatten(2)).view_as(x) for x in (real, imaginary))
+        power = (w_real * real).addcmul_(w_imaginary, imaginary).sum(dim=1).clamp(min=1e-9)
+        powers.append(power)
+        for axis in (-1, 0):  # the squared cosine with the frame before, and with the bin below
+            other_real, other_imaginary = real.roll(1, axis), imaginary.roll(1, axis)
+            along = (w_real * other_real).addcmul_(w_imaginary, other_imaginary).sum(dim=1)
+            across = (w_real * other_imaginary).addcmul_(w_imaginary, other_real, value=-1).sum(dim=1)
+            cosine = ((along.square() + across.square()) / power / power.roll(1, axis)).clamp(max=1)
+            cosine.select(axis, 0).zero_()
+            likeness.append(-0.5 * torch.log(1.01 - cosine))
 
-    def likeness(axis: int) -> torch.Tensor:
-        """The squared cosine with the bin before, along time or frequency."""
-        before = x.roll(1, axis)
-        real = (z * before).sum(dim=(3, 5))
-        imaginary = (z * torch.stack([before[:, :, :, 1], -before[:, :, :, 0]], dim=3)).sum(dim=(3, 5))
-        cosine = ((real.square() + imaginary.square()) / power.roll(1, min(axis, 3))).clamp(max=1)
-        cosine.select(min(axis, 3), 0).zero_()
-        return -0.5 * torch.log(1.01 - cosine)
-
-    level = power.log()
-    plain = level[:, :, :1] - math.log(mics)
-    sizes = spectra.abs()
-    evenness = (sizes.mean(dim=3).square() / sizes.square().mean(dim=3).clamp(min=1e-12))[:, :, None]
+    plain = (powers[0] / mics).log()
     features = [
         plain / 4 + 0.5,
-        (plain - plain.mean(dim=3, keepdim=True)) / 2,
-        (plain - plain.mean(dim=(0, 3), keepdim=True)) / 3,
-        level[:, :, 1:] - level[:, :, :1],
-        -0.4 * torch.log(1.002 - evenness) - 1,
-        likeness(4),
-        likeness(0),
+        (plain - plain.mean(dim=2, keepdim=True)) / 2,
+        (plain - plain.mean(dim=(0, 2), keepdim=True)) / 3,
+        *((power / powers[0]).log() for power in powers[1:]),
+        -0.4 * torch.log(1.002 - squares.sqrt().sum(dim=1).square() / (mics * powers[0])) - 1,  # equal magnitudes
+        *likeness,
     ]
-    return Vectors.of(z[:, :, :, 0], z[:, :, :, 1]), _grouped(torch.cat(features, dim=2))
+    outers = ((real + imaginary)[:, :, None] * real[:, None]).addcmul_((imaginary - real)[:, :, None], imaginary[:, None])
+    outers = outers.flatten(1, 2).transpose(1, 2).contiguous()
+    return Bins(outers, 1 / torch.stack(powers, dim=2)), _grouped(torch.stack(features, dim=2))
 
 
 class SteeredEstimator:
@@ -229,14 +229,14 @@ class SteeredEstimator:
         self.taper = network.tensor(np.sin(np.pi * (np.arange(self.size) + 0.5) / self.size))
 
     def spectra(self, windows: np.ndarray) -> torch.Tensor:
-        """(bins, windows, frames, mics), from frames spread evenly from a window's first sample to its last."""
+        """(bins, mics, windows, frames), from frames spread evenly from a window's first sample to its last."""
         spare = max(0, windows.shape[2] - self.size)
         starts = np.linspace(0, spare, max(3, round(2 * spare / self.size) + 1)).round().astype(int)
         frames = self.network.tensor(windows).unfold(2, self.size, 1)[:, :, starts]
         spectra = torch.fft.rfft((frames - frames.mean(dim=3, keepdim=True)) * self.taper)
         spectra = spectra[..., FIRST_BIN : FIRST_BIN + self.bins]
         scale = torch.view_as_real(spectra).square().mean(dim=(1, 2, 3, 4)).sqrt().clamp(min=1e-18)
-        return (spectra / scale[:, None, None, None]).permute(3, 0, 2, 1)
+        return (spectra / scale[:, None, None, None]).permute(3, 1, 0, 2)
 
     @torch.inference_mode()
     def gather(self, windows: np.ndarray) -> np.ndarray:
