@@ -2,12 +2,14 @@
 
 from bltools.errors import InputError, choice
 
+DEVICES = ("auto", "cpu", "cuda")
 
-def pick_device(device: str, *, prefer_gpu: bool) -> str:
-    """`cpu` or `cuda`. `auto` takes a GPU that is present, for the work that `prefer_gpu`."""
-    device = choice("device", device, ("auto", "cpu", "cuda"))
-    if device == "cpu" or (device == "auto" and not prefer_gpu):
-        return "cpu"
+
+def network_device(device: str) -> str:
+    """`cpu` or `cuda`. `auto` takes a GPU if there is one."""
+    device = choice("device", device, DEVICES)
+    if device == "cpu":
+        return device
     import torch
 
     if torch.cuda.is_available():
@@ -15,3 +17,8 @@ def pick_device(device: str, *, prefer_gpu: bool) -> str:
     if device == "cuda":
         raise InputError(f"--device is cuda, but torch {torch.__version__} finds no CUDA GPU; use --device cpu")
     return "cpu"
+
+
+def simulation_device(device: str) -> str | None:
+    """`cuda` if that is asked for by name, else None. `auto` keeps to the CPU, whose results repeat bit for bit."""
+    return network_device(device) if choice("device", device, DEVICES) == "cuda" else None

@@ -1,5 +1,6 @@
 """The absorption that gives a room the reverberation time that was asked for."""
 
+import statistics
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
@@ -11,6 +12,7 @@ from bltools.acoustics.response import exact_samples, render
 from bltools.acoustics.room import Placement, Room, Sampling
 from bltools.errors import InputError
 
+PROBE_IMAGES = 300_000
 MOST_ABSORPTION = 0.97
 """Above this, the direct sound and a few echoes leave no decay to measure."""
 
@@ -48,7 +50,13 @@ def _calibrate(room: Room, rt60: float, sampling: Sampling, probes: Sequence[Pla
     No formula will do: images that arrive together add up in phase, which makes a corridor ring a third longer.
     """
     length = int(np.clip(sampling.samples, rt60 * sampling.sample_rate, 1.5 * rt60 * sampling.sample_rate))
-    probing, response = replace(sampling, samples=length), np.empty((1, length), np.float32)
+    probing = replace(sampling, samples=length)
+    # Where images are few, T30 differs from one microphone to the next; but there, more of them cost little.
+    images = 4 / 3 * np.pi * (rt60 * room.sound_speed) ** 3 / room.volume
+    count = 1 if len(probes) > 1 else min(len(probes[0].mics), max(1, int(PROBE_IMAGES / images)), 8)
+    chosen = np.arange(count) * len(probes[0].mics) // count
+    probes = [replace(p, mics=p.mics[chosen], mic_patterns=p.mic_patterns[chosen]) for p in probes]
+    responses = np.empty((count, length), np.float32)
 
     def mismatch(trial: Room) -> float:
         # The probes must hand over to the tail where the real responses will.
@@ -56,9 +64,9 @@ def _calibrate(room: Room, rt60: float, sampling: Sampling, probes: Sequence[Pla
         settings = replace(probing, image_budget=min(1e5, sampling.image_budget)) if has_tail else probing
         times = []
         for probe in probes:
-            render(trial, probe, settings, _steady_noise, response)
-            times.append(kernels.schroeder_time(response[0]))
-        return np.log(sorted(times)[len(times) // 2] / (rt60 * sampling.sample_rate))
+            render(trial, probe, settings, _steady_noise, responses)
+            times += map(kernels.schroeder_time, responses)
+        return np.log(statistics.median(times) / (rt60 * sampling.sample_rate))
 
     # Decay time goes nearly as 1 / exponent, where exponent = -ln(1 - absorption). Work with their logarithms.
     x = np.log(decay.reverberation_time(replace(with_absorption(room, 1 - 1 / np.e), air=None))[0] / rt60)

@@ -1,7 +1,6 @@
 """A scene's records: first their labels, then any of their responses, on any thread."""
 
 import math
-from dataclasses import replace
 from functools import lru_cache, partial
 from typing import Any
 
@@ -24,14 +23,14 @@ FILTER_SAMPLES = 32
 
 
 class Simulator:
-    def __init__(self, scene: Scene, device: str = "cpu") -> None:
+    def __init__(self, scene: Scene, torch_device: str | None = None) -> None:
         self.scene = scene
         self.mics = scene.array.geometry.mics
         self.lattice: LatticeSum = sum_lattice
-        if device != "cpu":
+        if torch_device:
             from bltools.acoustics import images_torch
 
-            self.lattice = partial(images_torch.sum_lattice, device=device)
+            self.lattice = partial(images_torch.sum_lattice, device=torch_device)
         options = scene.simulation
         samples = round(options.duration * scene.sample_rate) if options.duration else self._default_samples()
         self.sampling = Sampling(
@@ -134,7 +133,7 @@ class Simulator:
         if rt60 == 0:
             room = reverberation.with_absorption(room, 1.0)
         elif rt60 > 0:
-            probes = [_one_mic(placements[0]) for placements in self._placements(layouts)]
+            probes = [placements[0] for placements in self._placements(layouts)]
             method = self.scene.room[layouts["room"][0]].method
             absorption = reverberation.absorption_for(room, rt60, method, self.sampling, probes)
             room = reverberation.with_absorption(room, absorption)
@@ -191,10 +190,6 @@ class Simulator:
             for column in labels[name].reshape(len(prints), -1).T:
                 prints = Draws(0, prints ^ column.astype(np.float32).view(np.uint32)).bits()
         return prints
-
-
-def _one_mic(placement: Placement) -> Placement:
-    return replace(placement, mics=placement.mics[:1], mic_patterns=placement.mic_patterns[:1])
 
 
 def _at_reference(by_band: np.ndarray) -> Any:

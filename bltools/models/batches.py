@@ -25,7 +25,6 @@ class Clips:
     audio: Sequence[np.ndarray]
     directions: np.ndarray
     snr: np.ndarray
-    fingerprints: np.ndarray
     mics: np.ndarray
     sample_rate: int
 
@@ -82,7 +81,7 @@ class Batches:
             errors = generator.standard_normal((count, 2, len(clips.mics))) * generator.random((count, 1, 1))
             for window, (gain, phase) in zip(audio, errors, strict=True):
                 window[:] = sensors.mismatch(window, corruption.gain_error * gain, corruption.phase_error * phase)
-        return Batch(audio, directions, clips.mics, clips.sample_rate, clips.fingerprints)
+        return Batch(audio, directions, clips.mics, clips.sample_rate)
 
 
 def _starts(clip: np.ndarray, samples: int, count: int, generator: np.random.Generator) -> np.ndarray:

@@ -20,7 +20,6 @@ class Batch:
     directions: np.ndarray
     mics: np.ndarray
     sample_rate: int
-    fingerprints: np.ndarray
 
 
 @dataclass(frozen=True)

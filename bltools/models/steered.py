@@ -20,12 +20,16 @@ from bltools.localize.estimator import Estimates
 from bltools.models.network import Batch, Network, Regimen
 from bltools.models.steering import LOADINGS, Steering
 
-FRAME_SECONDS = 0.016
-FIRST_BIN, BINS, GROUP = 2, 120, 4
-"""125 to 7,600 Hz. The context network takes GROUP bins as one."""
+FRAME_SECONDS, SHORT_FRAME_SECONDS = 0.016, 0.008
+SHORT_WINDOW = 0.055
+"""A shorter window gets the short frames, which catch a pitch pulse before its echoes, and more overlap."""
+
+LOWEST, HIGHEST = 125, 7600
+GROUP = 4
+"""The context network takes so many bins as one."""
 
 VIEWS = len(LOADINGS)
-FEATURES, FACTS = 12, 9
+FEATURES, FACTS = 12, 10
 MOST_MICS = 32
 LONGEST_SECONDS = 1.0
 CLOSE = 10.0
@@ -108,8 +112,8 @@ class Steered(Network):
         """From complex spectra (bins, mics, windows, frames) of about unit power."""
         with torch.no_grad():
             bins, features = _describe(spectra, steering)
-            frames = torch.full_like(steering.facts[:, :1], math.log(spectra.shape[3] / 12))
-            facts = torch.cat([steering.facts, frames], dim=1)
+            sizes = steering.facts.new_tensor([math.log(spectra.shape[3] / 12), 2 * math.log(steering.spacing / 90)])
+            facts = torch.cat([steering.facts, sizes.expand(len(spectra), -1)], dim=1)
         fine = self.features(features) + self.facts(facts).unflatten(0, (-1, 1, GROUP))
         orders = torch.arange(self.prior.shape[1], device=spectra.device)
         prior = torch.cos(torch.asin(steering.height.clamp(max=1))[:, None] * 2 * orders) @ self.prior[steering.kind]
@@ -172,7 +176,7 @@ class Steered(Network):
             raise InputError(f"the array has {describe(mics)}; choose at most {MOST_MICS} of them, or use bl baseline")
         if samples < round(FRAME_SECONDS * sample_rate):
             raise InputError(f"this model needs windows of at least {FRAME_SECONDS:g} s")
-        return SteeredEstimator(self, mics, sample_rate)
+        return SteeredEstimator(self, mics, sample_rate, samples < SHORT_WINDOW * sample_rate)
 
 
 def _grouped(values: torch.Tensor) -> torch.Tensor:
@@ -219,22 +223,25 @@ def _describe(spectra: torch.Tensor, steering: Steering) -> tuple[Bins, torch.Te
 class SteeredEstimator:
     """The evidence is (windows, stretches, 4): a direction and a confidence for each second or less."""
 
-    def __init__(self, network: Steered, mics: np.ndarray, sample_rate: int) -> None:
+    def __init__(self, network: Steered, mics: np.ndarray, sample_rate: int, is_short: bool) -> None:
         self.network, self.sample_rate = network, sample_rate
         # Frames last the same time at any rate, so the bins are the same and nothing is resampled.
-        self.size = 2 * round(FRAME_SECONDS * sample_rate / 2)
-        self.bins = min(BINS, int(0.49 * self.size - FIRST_BIN) // GROUP * GROUP)
-        frequencies = (FIRST_BIN + np.arange(self.bins)) * sample_rate / self.size
+        seconds = SHORT_FRAME_SECONDS if is_short else FRAME_SECONDS
+        self.size = 2 * round(seconds * sample_rate / 2)
+        self.hop = self.size * (0.3 if is_short else 0.5)
+        first, top = round(LOWEST * seconds), min(HIGHEST, 0.49 * sample_rate)
+        self.bins = slice(first, first + int(top * seconds + 1 - first) // GROUP * GROUP)
+        frequencies = np.arange(self.bins.start, self.bins.stop) * sample_rate / self.size
         self.steering = Steering(mics, frequencies, network.prior.device)
         self.taper = network.tensor(np.sin(np.pi * (np.arange(self.size) + 0.5) / self.size))
 
     def spectra(self, windows: np.ndarray) -> torch.Tensor:
         """(bins, mics, windows, frames), from frames spread evenly from a window's first sample to its last."""
         spare = max(0, windows.shape[2] - self.size)
-        starts = np.linspace(0, spare, max(3, round(2 * spare / self.size) + 1)).round().astype(int)
+        starts = np.linspace(0, spare, max(3, round(spare / self.hop) + 1)).round().astype(int)
         frames = self.network.tensor(windows).unfold(2, self.size, 1)[:, :, starts]
         spectra = torch.fft.rfft((frames - frames.mean(dim=3, keepdim=True)) * self.taper)
-        spectra = spectra[..., FIRST_BIN : FIRST_BIN + self.bins]
+        spectra = spectra[..., self.bins]
         scale = torch.view_as_real(spectra).square().mean(dim=(1, 2, 3, 4)).sqrt().clamp(min=1e-18)
         return (spectra / scale[:, None, None, None]).permute(3, 1, 0, 2)
 

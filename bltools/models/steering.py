@@ -33,6 +33,7 @@ class Steering:
         self.ambiguity = ambiguity = Ambiguity(mics)
         wavenumbers = 2 * np.pi * frequencies / SOUND_SPEED
         self.mics, self.wavenumbers = tensor(mics - mics.mean(axis=0)), tensor(wavenumbers)
+        self.spacing = frequencies[1] - frequencies[0]
         loadings = np.array(LOADINGS)[:, None, None]
         noise = (coherence(mics, wavenumbers)[:, None] + loadings * np.eye(len(mics))) / (1 + loadings)
         self.whitening = tensor(np.linalg.inv(noise))  # (bins, views, mics, mics)

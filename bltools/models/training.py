@@ -35,7 +35,6 @@ class Result:
     weights: Columns = field(default_factory=dict)
     error: float = math.inf
     curves: dict[str, list[float]] = field(default_factory=dict)
-    seen: set[int] = field(default_factory=set)
 
 
 def fit(
@@ -55,8 +54,6 @@ def fit(
     windows = min(VALIDATION_WINDOWS, (steps or math.inf) * shapes[0][0] / 8, (seconds or math.inf) * 4)
     rounds = math.ceil(windows / sum(count for count, _ in shapes))
     held_out = [validation[index] for index in range(rounds * len(shapes))]
-    for batch in held_out:
-        result.seen.update(batch.fingerprints.tolist())
 
     progress, due, validating = 0.0, 1 / VALIDATIONS, 0.0
     for step, batch in enumerate(load(training, workers), 1):
@@ -65,7 +62,6 @@ def fit(
         if not math.isfinite(losses[-1]):
             raise InputError(f"the loss became {losses[-1]} at step {step}; look for NaN or huge samples in the clips")
         optimiser.step(loss, progress)
-        result.seen.update(batch.fingerprints.tolist())
         elapsed = time.monotonic() - began
         progress = min(1.0, max(step / (steps or math.inf), (elapsed + validating) / (seconds or math.inf)))
         if progress == 1 or (progress >= due and len(losses) >= 3 * len(held_out)):

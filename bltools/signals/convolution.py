@@ -13,8 +13,8 @@ def fast_size(least: int) -> int:
 class Convolver:
     """Overlap-save with the response cut into blocks, whose spectra are summed before one short inverse FFT."""
 
-    def __init__(self, taps: int, samples: int, device: str = "cpu") -> None:
-        self.taps, self.samples, self.device = taps, samples, device
+    def __init__(self, taps: int, samples: int, torch_device: str | None = None) -> None:
+        self.taps, self.samples, self.device = taps, samples, torch_device
         count = -(-taps // max(3 * samples, 4096))
         self.block = -(-taps // count)
         self.size = fast_size(self.block + samples - 1)
@@ -45,7 +45,7 @@ class Convolver:
         return library.fft.rfft(blocks if library is np else library.from_numpy(blocks).to(self.device), norm="ortho")
 
     def _library(self) -> Any:
-        if self.device == "cpu":
+        if self.device is None:
             return np
         import torch
 

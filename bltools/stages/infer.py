@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from bltools.devices import pick_device
+from bltools.devices import network_device
 from bltools.errors import InputError
 from bltools.models.network import torch_threads
 from bltools.models.saved import Learnt, open_model
@@ -30,7 +30,7 @@ def infer(
     if sources != 1:
         raise InputError(f"--sources is {sources}, but the networks find one source; use bl baseline for more")
     how, stored = Reading(**reading), open_model(model)
-    method = Learnt(stored, pick_device(device, prefer_gpu=True))
+    method = Learnt(stored, network_device(device))
     made = locate(audio, method, how, threads, stored.header.mics if method.needs_every_mic else None)
 
     def parts() -> Iterator[Rows]:

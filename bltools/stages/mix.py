@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from bltools.chance import Draws, settle_seed
-from bltools.devices import pick_device
+from bltools.devices import simulation_device
 from bltools.errors import InputError, within
 from bltools.parallel import ordered_map
 from bltools.signals.convolution import Convolver
@@ -40,7 +40,7 @@ def mix(
     if duration is not None and samples is not None:
         raise InputError("give either --duration or --samples")
     within("--per-rir", per_rir, 1, 100_000)
-    seed, place = settle_seed(seed), pick_device(device, prefer_gpu=False)
+    seed, place = settle_seed(seed), simulation_device(device)
     wanted = signals if isinstance(signals, Signals) else Signals(signals)
     unwanted = interferers if isinstance(interferers, Signals) else Signals(interferers or "noise")
     ratio = Snr.parse(10 if sir is None else sir, "--sir")

@@ -10,7 +10,7 @@ import numpy as np
 from bltools.acoustics.scene import load_scene
 from bltools.acoustics.simulator import Simulator
 from bltools.chance import Draws, settle_seed
-from bltools.devices import pick_device
+from bltools.devices import simulation_device
 from bltools.errors import InputError, within
 from bltools.parallel import ordered_map
 from bltools.storage.files import MAX_RECORDS, Header, Location, Records, take
@@ -37,7 +37,7 @@ def rir(
     seed = settle_seed(spec.seed if seed is None else seed)
     total = spec.records if records is None else records
     draws = Draws(seed, _shard_ids(total, *shard))
-    simulator = Simulator(spec.with_array_drawn(seed), pick_device(device, prefer_gpu=False))
+    simulator = Simulator(spec.with_array_drawn(seed), simulation_device(device))
     files = [Path(path) for path in (scene, spec.array.file) if path and not isinstance(path, dict)]
     header = Header("rirs", spec.sample_rate, simulator.mics).after(
         "rir", "rirs", files, scene=data, records=total, shard=shard, seed=seed

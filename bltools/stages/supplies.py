@@ -59,7 +59,8 @@ class StoredSupply:
     @property
     def fingerprints(self) -> np.ndarray:
         """Of every record that training may draw."""
-        return self.labels.get("fingerprint", np.zeros(self.shape[0], np.uint64))[np.concatenate([*self.rows.values()])]
+        rows = np.concatenate([*self.rows.values()])
+        return self.labels["fingerprint"][rows] if "fingerprint" in self.labels else np.zeros(0, np.uint64)
 
     def clips(self, split: str, index: int, count: int, samples: int) -> Clips:
         members = self.rows[split]
@@ -95,9 +96,10 @@ class SimulatedSupply:
             simulator = Simulator(self.scene.with_array_drawn(digest(self.seed, split, index)))
         spare = round(SPARE_SECONDS * rate) if samples < SPARE_SECONDS * rate / 2 else 0
         records = -(-count // WINDOWS_PER_CLIP) if spare else count
-        # Random ids, so that a batch is spread over a scene's lists of values.
+        # Random ids spread a batch over the scene's lists of values. They are higher than any that `bl rir` gives,
+        # so no test set can hold one of these records, and a model need not remember them.
         tried = Draws(self.seed, np.arange(200 + 40 * records)).bits(split, index) >> 24
-        draws = Draws(self.seed, tried.astype(np.int64))
+        draws = Draws(self.seed, tried.astype(np.int64) + (1 << 40))
         draws = draws[np.flatnonzero(draws.splits() == split)[:records]]
         responses = simulate(simulator, Header("rirs", rate, simulator.mics), draws, threads=1)
         made = mix(
@@ -114,8 +116,7 @@ class SimulatedSupply:
 
 def _clips(audio: list[np.ndarray], labels: Columns, header: Header) -> Clips:
     directions = to_vectors(labels["azimuth"].ravel(), labels["elevation"].ravel() if "elevation" in labels else 0)
-    fingerprints = labels.get("fingerprint", np.zeros(0, np.uint64))
-    return Clips(audio, directions, labels["snr"], fingerprints, header.mics, header.sample_rate)
+    return Clips(audio, directions, labels["snr"], header.mics, header.sample_rate)
 
 
 def _check_one_source(count: int, name: str) -> None:

@@ -12,7 +12,7 @@ import torch
 
 from bltools.acoustics.scene import load_scene
 from bltools.chance import settle_seed
-from bltools.devices import pick_device
+from bltools.devices import network_device
 from bltools.errors import InputError, choice, within
 from bltools.geometry.ambiguity import Ambiguity
 from bltools.models.batches import Batches, Corruption
@@ -68,7 +68,7 @@ def train(
     within("--workers", workers, 0, 256)
     within("--gain-error", gain_error, 0, 20, " dB")
     within("--phase-error", phase_error, 0, 180, " degrees")
-    seed, place = settle_seed(seed), pick_device(device, prefer_gpu=True)
+    seed, place = settle_seed(seed), network_device(device)
     levels = None if snr is None else Snr.parse(snr)
     start = None if init is None else open_model(init)
 
@@ -114,13 +114,13 @@ def train(
     if target:
         target.check(header.inputs, 8 * sum(parameter.numel() for parameter in network.parameters()))
 
-    known = [supply.fingerprints] if isinstance(supply, StoredSupply) else []
-    known += [start.seen] if start else []
+    seen = start.seen if start else np.zeros(0, np.uint64)
+    if isinstance(supply, StoredSupply):
+        seen = np.union1d(seen, supply.fingerprints)
     training, validation = (Batches(supply, regimen, corruption, seed, split) for split in ("train", "validation"))
     steps = steps or (None if max_time else regimen.steps)
     with torch_threads(threads):
         for result in fit(network.to(place), training, validation, steps, max_time, workers, report):
-            seen = np.unique(np.concatenate([*known, np.fromiter(result.seen, np.uint64)]))
             curves = {name: np.array(values) for name, values in result.curves.items()}
             model = Model(header, {"arch": arch, **network.config}, result.weights, curves, seen)
             if target and target.checkpoint:

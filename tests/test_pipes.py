@@ -1,0 +1,178 @@
+"""Real pipelines in a shell: files, streams, terminals and faults."""
+
+import json
+import os
+import pty
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import h5py
+import numpy as np
+import pytest
+from support import BL, refusal, shell
+
+import bltools
+from bltools import InputError
+
+
+@pytest.fixture(autouse=True)
+def copies(in_empty_folder, stored):
+    for path in stored.iterdir():
+        shutil.copy(path, path.name)
+
+
+def same_data(first, second):
+    with h5py.File(first) as a, h5py.File(second) as b:
+        names = []
+        a.visititems(lambda name, item: names.append(name) if isinstance(item, h5py.Dataset) else None)
+        return len(names) > 3 and all(a[name][()].tobytes() == b[name][()].tobytes() for name in names)
+
+
+def test_the_bytes_in_a_pipe_are_the_file():
+    result = shell(
+        "bl rir room.yaml --seed 1 | tee r.h5 | gzip -1 | gunzip | bl mix --signals noise --samples 1024 --seed 1"
+        " | tee c.h5 | bl augment --snr inf,10 | bl baseline --method music | tee p.h5 | bl score --by snr --format json"
+    )
+    assert result.stderr == ""
+    assert [(row["method"], row["snr"], row["n"]) for row in json.loads(result.stdout)] == [("music", 10, 200), ("music", "inf", 200)]
+    assert same_data("r.h5", "rirs.h5") and same_data("c.h5", "clips.h5")
+    with h5py.File("r.h5") as r, h5py.File("c.h5") as c, h5py.File("p.h5") as p:
+        assert (r["rir"].shape, c["audio"].shape, p["estimates/azimuth"].shape) == ((200, 1, 7, 3200), (200, 7, 1024), (400, 1))
+        assert [f.attrs["kind"] for f in (r, c, p)] == ["rirs", "clips", "predictions"]
+        assert set(r["labels"]) < set(c["labels"]) < set(p["labels"])
+        assert [step["command"] for step in json.loads(p.attrs["history"])] == ["rir", "mix", "augment", "baseline"]
+
+
+def test_a_model_through_pipes():
+    result = shell("cat clips.h5 | bl train --steps 2 -o - | tee m.h5 | bl infer clips.h5 --model - | bl score --format csv")
+    assert result.stdout.splitlines()[1].startswith("beamlearning,20,0,") and "left out 180 of 200" in result.stderr
+    facts = json.loads(shell("bl info m.h5 --format json").stdout)
+    assert (facts["kind"], facts["records"]) == ("model", 180) and 20_000 < facts["parameters"] < 40_000
+
+
+def on_a_terminal(*words):
+    leader, follower = pty.openpty()
+    result = subprocess.run([*BL, *words], stdin=follower, stdout=follower, stderr=subprocess.PIPE, text=True)
+    os.close(follower)
+    os.close(leader)
+    return result
+
+
+def test_on_a_terminal_the_default_name_holds_the_newest_and_nothing_is_lost():
+    for samples in ("100", "200"):
+        assert "wrote data.h5" in on_a_terminal("mix", "rirs.h5", "--signals", "noise", "--samples", samples).stderr
+    assert "now data.2.h5" in on_a_terminal("augment", "data.h5", "--snr", "0,5").stderr
+    assert [bltools.load(f"data{n}.h5").bulk.shape[::2] for n in (".1", ".2", "")] == [(200, 100), (200, 200), (400, 200)]
+    assert "no input" in refusal(on_a_terminal("baseline"))
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("bl augment clips.h5 --snr 5 -o clips.h5", "is an input"),
+        ("ln -s clips.h5 link.h5; bl baseline -o link.h5 < clips.h5", "is an input"),
+        ("bl infer clips.h5 --model model.h5 -o model.h5", "is an input"),
+        ("bl rir room.yaml -o room.yaml", "cannot write .yaml"),
+        ("bl baseline rirs.h5", "holds rirs, but this needs clips, which bl mix makes"),
+        ("bl score room.yaml", "not an HDF5 file"),
+        ("bl mix nothing.h5 --signals noise", "nothing.h5: No such file"),
+        ("bl mix rirs.h5", "--signals"),
+        ("true | bl score", "empty"),
+        ("bl rir room.yaml --shard 0/2", "--shard"),
+        ("bl rir room.yaml --recods 2", "--records"),
+        ("bl mix rirs.h5 --signals noise --duration 1000 --per-rir 1000 -o huge.h5", "GB free"),
+        ("head -c 100000 clips.h5 > cut.h5; bl baseline cut.h5", "cut.h5 is cut short"),
+    ],
+)
+def test_refusals_name_the_cause_and_change_nothing(stored, line, message):
+    assert message in refusal(shell(line))
+    assert all(path.read_bytes() == Path(path.name).read_bytes() for path in stored.iterdir())
+    assert not list(Path().glob(".*"))
+
+
+@pytest.mark.parametrize("kept", [50, 3000, -5_000_000, -1])
+def test_a_stream_that_ends_early_fails_every_later_stage(kept):
+    Path("out.h5").write_text("the earlier result")
+    result = shell(
+        f"head -c {kept} rirs.h5 | bl mix --signals noise --samples 512 | tee part.h5 | bl augment --snr 5"
+        ' | bl baseline -o out.h5; echo "${PIPESTATUS[@]}"'
+    )
+    assert result.stdout.split()[1:] == ["1", "0", "1", "1"] and "Traceback" not in result.stderr
+    assert Path("out.h5").read_text() == "the earlier result" and not list(Path().glob(".*"))
+    with pytest.raises(OSError):
+        h5py.File("part.h5")
+
+
+def test_cut_predictions_and_models_fail_too():
+    bltools.baseline("clips.h5").save("p.h5")
+    for line in ("head -c -1 p.h5 | bl score", "head -c -1 model.h5 | bl info", "head -c -1 clips.h5 | bl info"):
+        assert "cut short" in refusal(shell(line))
+
+
+def test_a_killed_stage_leaves_no_file_that_looks_whole():
+    with subprocess.Popen([*BL, "rir", "room.yaml", "--records", "50000", "-o", "out.h5"]) as process:
+        while process.poll() is None and not any(path.stat().st_size for path in Path().glob(".out.h5*")):
+            pass
+        process.kill()
+    assert not Path("out.h5").exists()
+    with pytest.raises(InputError, match="cut short"):
+        bltools.load(next(Path().glob(".out.h5*")))
+
+
+def test_a_closed_pipe_ends_a_stage_silently():
+    result = shell("bl rir room.yaml | head -c 100 > /dev/null")
+    assert result.stderr == "" and result.returncode != 0
+
+
+@pytest.mark.parametrize("storage", [{"compression": "gzip"}, {"dtype": "f8"}, {}])
+def test_a_file_that_another_program_wrote(storage):
+    with h5py.File("clips.h5") as ours, h5py.File("theirs.h5", "w") as theirs:
+        theirs.create_dataset("audio", data=ours["audio"], **storage)
+        theirs["mics"], theirs["labels/azimuth"] = ours["mics"][()], ours["labels/azimuth"][()]
+        theirs["labels/split"] = ours["labels/split"].asstr()[()].tolist()
+        theirs.attrs.update(kind="clips", sample_rate=16000.0, format_version=1, history="made by hand")
+    assert np.array_equal(bltools.load("theirs.h5").array(), bltools.load("clips.h5").array())
+    piped = json.loads(shell("cat theirs.h5 | bl baseline | bl score --by split --format json").stdout)
+    assert [row["mean"] for row in piped] == [row["mean"] for row in bltools.score(bltools.baseline("clips.h5"), by="split")]
+
+
+def test_nan_in_audio_and_a_newer_format_are_named():
+    with h5py.File("clips.h5", "r+") as file:
+        file["audio"][7, 0, 0] = np.nan
+    with pytest.raises(InputError, match="record 7 holds NaN"):
+        bltools.augment("clips.h5", snr=5).array()
+    with h5py.File("clips.h5", "r+") as file:
+        file.attrs["format_version"] = 99
+    with pytest.raises(InputError, match="upgrade"):
+        bltools.load("clips.h5")
+
+
+def test_no_file_lock_is_needed():
+    import fcntl
+
+    with open("clips.h5") as held:
+        fcntl.flock(held, fcntl.LOCK_EX)
+        assert bltools.load("clips.h5").array().any()
+
+
+def test_memory_does_not_grow_with_the_audio():
+    def peak(records):
+        line = f"bl rir room.yaml --records {records} | bl mix --signals noise --duration 2 | bl augment --snr 0 > /dev/null"
+        script = line.replace("bl ", f"{sys.executable} -m bltools ")
+        process = subprocess.Popen(["bash", "-o", "pipefail", "-c", script])
+        _, status, usage = os.wait4(process.pid, 0)
+        assert status == 0
+        return usage.ru_maxrss
+
+    assert peak(1500) < 1.25 * peak(150)
+
+
+def test_only_the_networks_import_torch():
+    script = (
+        "import sys, bltools as b, bltools.cli.main; assert 'numpy' not in sys.modules;"
+        "b.score(b.baseline(b.augment(b.mix(b.rir('room.yaml', records=2), signals='bsar'), snr=0)));"
+        "b.info('model.h5'); assert not {'torch', 'pyroomacoustics', 'scipy.signal'} & set(sys.modules)"
+    )
+    assert subprocess.run([sys.executable, "-c", script]).returncode == 0
