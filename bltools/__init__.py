@@ -7,8 +7,10 @@ from bltools.errors import InputError
 from bltools.version import VERSION as __version__
 
 if TYPE_CHECKING:
+    from bltools.stages.array import array
     from bltools.stages.augment import augment
     from bltools.stages.baseline import baseline
+    from bltools.stages.import_ import import_
     from bltools.stages.infer import infer
     from bltools.stages.info import info
     from bltools.stages.mix import mix
@@ -17,11 +19,27 @@ if TYPE_CHECKING:
     from bltools.stages.train import train
     from bltools.storage.files import load
 
-__all__ = ["InputError", "__version__", "augment", "baseline", "infer", "info", "load", "mix", "rir", "score", "train"]
+__all__ = [
+    "InputError",
+    "__version__",
+    "array",
+    "augment",
+    "baseline",
+    "import_",
+    "infer",
+    "info",
+    "load",
+    "mix",
+    "rir",
+    "score",
+    "train",
+]
 
 
 def __getattr__(name: str) -> Any:
     """Import a stage when it is first used, since some need torch or numba."""
     if name not in __all__:
         raise AttributeError(f"module 'bltools' has no attribute '{name}'")
-    return getattr(importlib.import_module("bltools.storage.files" if name == "load" else f"bltools.stages.{name}"), name)
+    return getattr(
+        importlib.import_module("bltools.storage.files" if name == "load" else f"bltools.stages.{name}"), name
+    )

@@ -27,7 +27,6 @@ def digest(*parts: object) -> int:
     return int.from_bytes(hashlib.blake2b(repr(parts).encode(), digest_size=8).digest(), "little")
 
 
-
 @dataclass(frozen=True)
 class Draws:
     """Random numbers for some records, one for each."""

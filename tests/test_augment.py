@@ -23,7 +23,9 @@ def test_a_list_makes_a_copy_at_each_level(noise):
 def test_ranges():
     clean = clips(FREE, records=2000, duration=0.002)
     assert np.isinf(clean.labels["snr"]).all()
-    assert np.percentile(bltools.augment(clean, snr="0:30", seed=1).labels["snr"], [0, 50, 100]) == pytest.approx([0, 15, 30], abs=1)
+    assert np.percentile(bltools.augment(clean, snr="0:30", seed=1).labels["snr"], [0, 50, 100]) == pytest.approx(
+        [0, 15, 30], abs=1
+    )
     amplitude = 10 ** ((5 - bltools.augment(clean, snr="5:inf", seed=1).labels["snr"]) / 20)
     assert np.percentile(amplitude, [0, 25, 50, 100]) == pytest.approx([0, 0.25, 0.5, 1], abs=0.03)
 
@@ -47,7 +49,9 @@ def test_a_recording_from_the_array_keeps_its_channels_and_a_mono_one_becomes_di
     write_audio("array.wav", np.outer([1, 0, 0, 2], hiss(5)), subtype="FLOAT")
     write_audio("mono.wav", hiss(60))
     clean = clips(array=LINE, duration=1)
-    kept, spread = (bltools.augment(clean, snr=0, noise=n, seed=1).array() - clean.array() for n in ("array.wav", "mono.wav"))
+    kept, spread = (
+        bltools.augment(clean, snr=0, noise=n, seed=1).array() - clean.array() for n in ("array.wav", "mono.wav")
+    )
     assert kept[:, 3] == pytest.approx(2 * kept[:, 0], abs=1e-6) and not kept[:, 1].any()
     hertz, squared = signal.coherence(spread[:, 0].ravel(), spread[:, 1].ravel(), 16000, nperseg=128)
     assert squared[1:] == pytest.approx(np.sinc(2 * hertz[1:] * 0.05 / 343) ** 2, abs=0.07)
@@ -55,7 +59,10 @@ def test_a_recording_from_the_array_keeps_its_channels_and_a_mono_one_becomes_di
 
 def test_gain_and_phase_mismatch():
     clean = clips(FREE, records=100)
-    before, after = np.fft.rfft(clean.array()), np.fft.rfft(bltools.augment(clean, gain_error=2, phase_error=10, seed=1).array())
+    before, after = (
+        np.fft.rfft(clean.array()),
+        np.fft.rfft(bltools.augment(clean, gain_error=2, phase_error=10, seed=1).array()),
+    )
     change = (after * before.conj()).sum(axis=2) / (abs(before) ** 2).sum(axis=2)
     assert (20 * np.log10(abs(change))).std() == pytest.approx(2, rel=0.1)
     assert np.degrees(np.angle(change)).std() == pytest.approx(10, rel=0.1)

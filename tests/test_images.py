@@ -169,7 +169,9 @@ def test_the_high_pass_is_a_butterworth_filter():
     assert error_db(response(box(array=DISC, highpass=80)), expected) < -100
 
 
-@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU"))])
+@pytest.mark.parametrize(
+    "device", ["cpu", pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU"))]
+)
 @pytest.mark.parametrize(
     "spec",
     [

@@ -19,11 +19,14 @@ from bltools.signals.convolution import Convolver
 from bltools.signals.speakers import speakers
 
 
-@pytest.mark.parametrize("device", [None, "cpu", pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU"))])
+@pytest.mark.parametrize(
+    "device",
+    [None, "cpu", pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU"))],
+)
 @given(taps=st.integers(1, 20000), samples=st.integers(1, 3000))
 def test_convolution_is_that_of_scipy(taps, samples, device):
     generator = np.random.default_rng(taps)
-    h, dry = generator.standard_normal((2, 3, taps), "f4"), generator.standard_normal((2, taps - 1 + samples), "f4")
+    h, dry = (generator.standard_normal((2, 3, taps), "f4"), generator.standard_normal((2, taps - 1 + samples), "f4"))
     convolver = Convolver(taps, samples, device)
     expected = np.array([[signal.convolve(x, channel, "valid") for channel in r] for x, r in zip(dry, h, strict=True)])
     assert error_db(convolver.apply(convolver.transform(h), dry), expected) < -100
@@ -113,7 +116,11 @@ def test_a_single_file_is_cut_in_three():
     write_audio("one.wav", 0.5 * np.sin(2 * np.pi * time * np.select([time < 8, time < 9], [500, 1000], 2000)))
     made = clips(FREE, signals="one.wav", records=30, duration=0.5)
     pitches = 2 * abs(np.fft.rfft(made.array()[:, 0])).argmax(axis=1)
-    assert set(zip(made.labels["split"], pitches, strict=True)) == {("train", 500), ("validation", 1000), ("test", 2000)}
+    assert set(zip(made.labels["split"], pitches, strict=True)) == {
+        ("train", 500),
+        ("validation", 1000),
+        ("test", 2000),
+    }
 
 
 def test_a_large_corpus_opens_only_the_files_that_are_drawn(monkeypatch):
@@ -140,14 +147,18 @@ def test_interferers_are_as_far_down_as_asked():
     responses = bltools.rir(scene(ROOM, DISC, interferers={"count": 2, "position": "random"}), records=4, seed=1)
     assert responses.bulk.shape[1] == 3 and responses.labels["azimuth"].shape == (4, 1)
     clean, mixed = (bltools.mix(responses, signals="bsar", sir=sir, seed=1).array() for sir in ("inf", 7))
-    assert 10 * np.log10((clean**2).sum(axis=(1, 2)) / ((mixed - clean) ** 2).sum(axis=(1, 2))) == pytest.approx(7, abs=0.01)
+    assert 10 * np.log10((clean**2).sum(axis=(1, 2)) / ((mixed - clean) ** 2).sum(axis=(1, 2))) == pytest.approx(
+        7, abs=0.01
+    )
     with pytest.raises(InputError, match="no interferers"):
         clips(interferers="noise")
 
 
 def test_the_autoregressive_filter_is_that_of_scipy():
     excitation, polynomial = np.random.default_rng(0).standard_normal((3, 50)), np.array([1, -1.2, 0.5])
-    assert all_pole(excitation, np.tile(polynomial, (3, 1))) == pytest.approx(signal.lfilter([1], polynomial, excitation.ravel()))
+    assert all_pole(excitation, np.tile(polynomial, (3, 1))) == pytest.approx(
+        signal.lfilter([1], polynomial, excitation.ravel())
+    )
 
 
 def test_bsar_is_low_heavy_and_modulated_like_speech():
@@ -160,4 +171,10 @@ def test_bsar_is_low_heavy_and_modulated_like_speech():
 def test_every_real_format_that_libsndfile_reads(outside_data, caplog):
     made = clips(FREE, signals=outside_data / "formats", records=300)
     assert made.array().std(axis=2).min() > 0
-    assert {Path(name).suffix.lower() for name in made.labels["file"].ravel()} >= {".mp3", ".opus", ".sph", ".aiff", ".flac"}
+    assert {Path(name).suffix.lower() for name in made.labels["file"].ravel()} >= {
+        ".mp3",
+        ".opus",
+        ".sph",
+        ".aiff",
+        ".flac",
+    }

@@ -124,7 +124,9 @@ def pcm(audio):
 
 
 def wav_header(size):
-    return b"RIFF" + struct.pack("<I4s4sIHHIIHH4sI", size, b"WAVE", b"fmt ", 16, 1, 4, 16000, 128000, 8, 16, b"data", size)
+    return b"RIFF" + struct.pack(
+        "<I4s4sIHHIIHH4sI", size, b"WAVE", b"fmt ", 16, 1, 4, 16000, 128000, 8, 16, b"data", size
+    )
 
 
 @pytest.mark.parametrize(

@@ -83,12 +83,22 @@ def test_the_tail_takes_over_past_the_budget_and_the_file_says_so(caplog):
 def test_the_tail_has_the_level_and_decay_of_the_images_that_it_replaces(directivity):
     def levels(budget):
         room, source = {"size": [5, 4, 3], "absorption": 0.2}, {"directivity": directivity}
-        spec = scene(room, DISC | {"directivity": directivity}, source, simulation={"duration": 0.4, "image_budget": budget})
+        spec = scene(
+            room, DISC | {"directivity": directivity}, source, simulation={"duration": 0.4, "image_budget": budget}
+        )
         h = bltools.rir(spec, records=12, seed=1).array()
         h = signal.sosfilt(signal.butter(4, [500, 6000], "band", fs=16000, output="sos"), h)
         return 10 * np.log10((h.reshape(-1, 8, 800) ** 2).mean(axis=(0, 2)))
 
     assert levels(2000) == pytest.approx(levels(1e6), abs=1)
+
+
+@pytest.mark.parametrize("reflection", ["positive", "negative"])
+def test_no_thump_marks_the_start_of_the_tail(reflection):
+    made = bltools.rir(scene({"size": [3, 3, 2.5], "rt60": 2, "reflection": reflection}, ONE_MIC), records=10, seed=1)
+    start = round(made.labels["tail_start"][0] * 16000)
+    before, after = (made.array()[..., first : first + 400].std() for first in (start - 400, start))
+    assert after / before == pytest.approx(0.9, abs=0.1)
 
 
 def coherence_error(audio, mics):
@@ -114,6 +124,6 @@ def test_diffuse_noise_is_diffuse(kind):
 
 def test_the_coherence_of_directional_microphones_is_an_integral_over_directions():
     generator = np.random.default_rng(0)
-    mics, patterns, ways = generator.normal(0, 0.05, (3, 3)), generator.normal(0, 0.5, (3, 4)), sphere_points(2)
+    mics, patterns, ways = (generator.normal(0, 0.05, (3, 3)), generator.normal(0, 0.5, (3, 4)), sphere_points(2))
     heard = (patterns[:, :1] + patterns[:, 1:] @ ways.T) * np.exp(30j * mics @ ways.T)
     assert coherence(mics, np.array([30.0]), patterns)[0] == pytest.approx(heard @ heard.conj().T / len(ways), abs=1e-3)

@@ -152,7 +152,11 @@ def test_a_scene_as_people_type_it(text):
         (CLEAN + "room: {rt60: 0}\n", "line 5: 'room' is there twice"),
         (CLEAN.replace("  circle", "\tcircle"), "line 3.*tabs"),
         (CLEAN.replace("[6, 5, 3]", "[6, 5, 3,5]"), r"expected \[x, y, z\]"),
-        ("a: &a [1, 1, 1, 1]\n" + "".join(f"{b}: &{b} [{f'*{a}, ' * 9}]\n" for a, b in itertools.pairwise("abcdefghijk")), "aliases"),
+        (
+            "a: &a [1, 1, 1, 1]\n"
+            + "".join(f"{b}: &{b} [{f'*{a}, ' * 9}]\n" for a, b in itertools.pairwise("abcdefghijk")),
+            "aliases",
+        ),
         ("", "room is missing"),
     ],
 )

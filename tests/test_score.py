@@ -44,7 +44,9 @@ def test_a_miss_is_counted_as_180():
 
 def test_what_an_array_cannot_tell_apart_is_no_error():
     assert bltools.score(predictions([300], [60], line(4, 0.05)))[0]["mean"] == pytest.approx(0, abs=1e-9)
-    assert bltools.score(predictions([0], [60], line(4, 0.05), elevations=(60, np.nan)))[0]["mean"] == pytest.approx(0, abs=1e-9)
+    assert bltools.score(predictions([0], [60], line(4, 0.05), elevations=(60, np.nan)))[0]["mean"] == pytest.approx(
+        0, abs=1e-9
+    )
     (flat,) = bltools.score(predictions([70], [70], circle(6, 0.05), elevations=(-30, 30)))
     (solid,) = bltools.score(predictions([70], [70], elevations=(-30, 30)))
     assert (flat["great_circle_mean"], solid["great_circle_mean"]) == pytest.approx((0, 60), abs=1e-9)
@@ -57,9 +59,16 @@ def test_sources_are_matched_one_to_one_and_extra_guesses_do_not_help():
 
 
 def test_rows_by_labels_and_by_bins_of_drawn_ones():
-    made = predictions([0] * 100, range(100), snr=[np.inf, 5] * 50, kind=["a"] * 50 + ["b"] * 50, rt60=np.linspace(0.2, 1.19, 100))
+    made = predictions(
+        [0] * 100, range(100), snr=[np.inf, 5] * 50, kind=["a"] * 50 + ["b"] * 50, rt60=np.linspace(0.2, 1.19, 100)
+    )
     rows = bltools.score(made, by=["snr", "kind"])
-    assert [(row["snr"], row["kind"], row["mean"]) for row in rows] == [(5, "a", 25), (5, "b", 75), (np.inf, "a", 24), (np.inf, "b", 74)]
+    assert [(row["snr"], row["kind"], row["mean"]) for row in rows] == [
+        (5, "a", 25),
+        (5, "b", 75),
+        (np.inf, "a", 24),
+        (np.inf, "b", 74),
+    ]
     assert [(row["rt60"], row["n"]) for row in bltools.score(made, by="rt60")[:2]] == [("0.2:0.3", 10), ("0.3:0.4", 10)]
     with pytest.raises(InputError, match="did you mean 'snr'"):
         bltools.score(made, by="sn")

@@ -37,7 +37,9 @@ def literal_beamlearning(network, frames):
 
 def test_the_paper_network_has_its_size_and_the_outputs_and_gradients_of_a_literal_one():
     torch.manual_seed(0)
-    network = BeamLearning(circle(6, 0.04, True), 44100, size="paper", frame=1024, classes=None, elevation=False).double()
+    network = BeamLearning(
+        circle(6, 0.04, True), 44100, size="paper", frame=1024, classes=None, elevation=False
+    ).double()
     parameters, frames = list(network.parameters()), torch.randn(2, 7, 1024, dtype=torch.double)
     assert 1.15e6 <= sum(p.numel() for p in parameters) <= 1.165e6
     ours, literal = network(frames), literal_beamlearning(network, frames)
@@ -136,13 +138,18 @@ def test_bad_options_are_refused_before_training(stored, options, message):
 
 
 def test_an_interrupted_run_leaves_its_best_weights_under_another_name(stored):
-    with subprocess.Popen([*BL, "train", stored / "clips.h5", "--steps", "400"], stderr=subprocess.PIPE, text=True) as process:
+    def interruptible():  # a test run in the background would pass on that Ctrl-C is ignored
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+    command = [*BL, "train", stored / "clips.h5", "--steps", "200"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, preexec_fn=interruptible) as process:
         while process.poll() is None and not list(Path().glob("model.checkpoint*")):
             time.sleep(0.05)
         process.send_signal(signal.SIGINT)
-        assert "Traceback" not in process.stderr.read()
+        message = process.stderr.read()
     (left,) = Path().iterdir()
     assert process.returncode == 130 and left.name != "model.h5" and bltools.info(left)["kind"] == "model"
+    assert left.name in message and "Traceback" not in message
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")

@@ -13,7 +13,8 @@ from bltools.geometry import arrays
 from bltools.geometry.arrays import MAX_MICS, Array
 from bltools.geometry.presets import PRESETS
 from bltools.storage.files import Location
-from bltools.storage.typed import parse_yaml, read_positions, read_text
+from bltools.storage.tables import read_positions
+from bltools.storage.typed import parse_yaml, read_text
 
 SHAPES = ("circle", "line", "preset", "mics", "file", "random")
 Count = Annotated[int, between(1, MAX_MICS)]

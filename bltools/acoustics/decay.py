@@ -30,11 +30,15 @@ def octant() -> tuple[np.ndarray, np.ndarray]:
     return vectors, weights * np.cos(up) / (weights @ np.cos(up))
 
 
-def power_per_metre(room: Room, metres: np.ndarray, share: np.ndarray | float = 1.0) -> np.ndarray:
-    """(bands, metres): the energy that arrives for each metre of path, from a `share` of each `octant` direction."""
+def arrivals(room: Room, metres: np.ndarray, share: np.ndarray | float = 1.0) -> tuple[np.ndarray, np.ndarray]:
+    """The summed energy and the summed amplitude of the images at each distance, for each metre of it.
+
+    Both are (bands, metres), and count a `share` of each `octant` direction.
+    """
     vectors, weights = octant()
-    left = np.exp(-(room.loss @ vectors.T)[:, None] * metres[:, None])
-    return (left * share) @ weights / (4 * np.pi * room.volume)
+    left = np.exp((room.loss @ vectors.T / -2)[:, None] * metres[:, None])
+    amplitude = (left * share) @ weights * metres / room.volume
+    return (left**2 * share) @ weights / (4 * np.pi * room.volume), amplitude * (not room.negative)
 
 
 def reverberation_time(room: Room) -> np.ndarray:

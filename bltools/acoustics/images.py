@@ -1,6 +1,7 @@
 """The image-source method: a source's mirror images in the walls, each a delayed and weakened impulse."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Protocol
 
 import numpy as np
@@ -27,7 +28,7 @@ class Listening:
     limit: float
     delay: DelayFilter
 
-    @property
+    @cached_property
     def reach(self) -> float:
         return self.limit + float(np.sqrt((self.mics**2).sum(axis=1).max()))
 
@@ -39,8 +40,9 @@ class Listening:
         if self.delay.oversampling == 1:
             out[:] = grid[..., MARGIN : MARGIN + out.shape[-1]]
             return
-        for mic_grid, mic_out in zip(grid, out, strict=True):
-            kernels.decimate(mic_grid, self.delay.decimator, mic_out)
+        kernels.decimate(
+            grid.reshape(-1, grid.shape[2]), self.delay.decimator, out.reshape(-1, out.shape[2], copy=False)
+        )
 
 
 class LatticeSum(Protocol):
@@ -52,7 +54,7 @@ def sum_lattice(axes: tuple[Axis, ...], listening: Listening, out: np.ndarray) -
     reach, limit, table = listening.reach, listening.limit, listening.delay.table
     for first in range(0, len(out), MIC_GROUP):
         group = slice(first, first + MIC_GROUP)
-        mics, patterns, grid = listening.mics[group], listening.mic_patterns[group], listening.grid(*out[group].shape)
+        mics, patterns, grid = (listening.mics[group], listening.mic_patterns[group], listening.grid(*out[group].shape))
         kernels.add_lattice(axes, reach, mics, patterns, listening.source_pattern, limit, table, grid)
         listening.sample(grid, out[group])
 
@@ -84,7 +86,11 @@ def sum_images(
 
     def axis(k: int) -> Axis:
         if room.is_free_field:
-            return np.float32([source[k] - centre[k] * scale]), np.ones((1, 1), np.float32), np.ones(1, np.float32)
+            return (
+                np.array([source[k] - centre[k] * scale], np.float32),
+                np.ones((1, 1), np.float32),
+                np.ones(1, np.float32),
+            )
         return kernels.mirror_axis(room.size[k] * scale, source[k], centre[k] * scale, reflection[k], reach)
 
     heights, gains, signs = axis(order[2])
@@ -102,5 +108,7 @@ def sum_images(
     for m, seen in enumerate(visible):
         mic, chosen = slice(m, m + 1), np.ascontiguousarray(images[:, seen].reshape(len(images), -1))
         patterns = listening.mic_patterns[mic], listening.source_pattern
-        kernels.add_images(chosen, chosen.shape[1], listening.mics[mic], *patterns, listening.limit, delay.table, grid[mic])
+        kernels.add_images(
+            chosen, chosen.shape[1], listening.mics[mic], *patterns, listening.limit, delay.table, grid[mic]
+        )
     listening.sample(grid, out)

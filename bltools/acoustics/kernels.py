@@ -137,7 +137,7 @@ def add_lattice(
     """`add_images` for each combination of three `mirror_axis` lists within `reach` of the centre."""
     (xs, x_gains, x_signs), (ys, y_gains, y_signs), (zs, z_gains, z_signs) = axes
     x_peak, y_peak, z_peak = relative_peaks(x_gains), relative_peaks(y_gains), relative_peaks(z_gains)
-    bands, nearest = grid.shape[1], np.argmin(np.abs(zs))
+    bands, nearest = grid.shape[1], int(np.argmin(np.abs(zs)))
     images = np.zeros((6 + bands, BLOCK + len(zs)), np.float32)
     count = 0
     for i in range(len(xs)):
@@ -219,8 +219,8 @@ def schroeder_time(response: np.ndarray) -> float:
     for n in range(len(response) - 1, -1, -1):
         total += np.float64(response[n]) ** 2
         energy[n] = -total
-    first = min(np.searchsorted(energy, -total * 10**-0.5), len(energy) - 1)
-    last = np.searchsorted(energy, energy[first] * 1e-3)
+    first = min(int(np.searchsorted(energy, -total * 10**-0.5)), len(energy) - 1)
+    last = int(np.searchsorted(energy, energy[first] * 1e-3))
     if last - first < 3:
         return 1.0
     times = np.arange(first, last, 1 + (last - first) // 400)

@@ -83,7 +83,8 @@ def array_rotation(columns: Columns) -> np.ndarray:
 
 
 def _draw_room(scene: Scene, room: RoomSpec, draws: Draws) -> Columns:
-    pending, columns = np.arange(len(draws.ids)), {}
+    pending = np.arange(len(draws.ids))
+    columns: Columns = {}
     for attempt in range(ATTEMPTS):
         drawn, faults, reason = _attempt(scene, room, draws[pending], attempt)
         for name, column in drawn.items():
@@ -130,7 +131,9 @@ def _attempt(scene: Scene, room: RoomSpec, draws: Draws, attempt: int) -> tuple[
         checks.append(_check_nearness(role, spec, points, mics))
         if room.corners is not None and spec.is_drawn and role == "source":
             hidden = floor_plan.crossings(room.corners, points[:, :, None, :2], mics[:, None, :, :2])
-            checks.append((hidden.any(axis=(1, 2, 3)), "sources: a wall hides the source from the array"))
+            checks.append(
+                (hidden.reshape(count, -1).sum(axis=1) > 0, "sources: a wall hides the source from the array")
+            )
     reason = next((reason for faults, reason in checks if faults.any()), "")
     return columns, np.any([faults for faults, _ in checks], axis=0), reason
 
@@ -149,7 +152,9 @@ def _draw_walls(room: RoomSpec, sampler: _Sampler) -> Columns:
     }
 
 
-def _draw_sources(role: str, spec: SourceSpec, sampler: _Sampler, columns: Columns, origin: np.ndarray, turn: np.ndarray) -> Columns:
+def _draw_sources(
+    role: str, spec: SourceSpec, sampler: _Sampler, columns: Columns, origin: np.ndarray, turn: np.ndarray
+) -> Columns:
     centre = columns["array_position"]
     positions, facings = [], []
     for index in range(spec.count):
@@ -161,7 +166,9 @@ def _draw_sources(role: str, spec: SourceSpec, sampler: _Sampler, columns: Colum
             offset = sampler.direction(spec, role, index) * sampler.number(spec.distance, role, index)[:, None]
             position = centre + np.einsum("rij,rj->ri", turn, offset)
         positions.append(position)
-        facings.append(sampler.direction(spec.facing, role, index, "facing") if spec.facing else unit(centre - position))
+        facings.append(
+            sampler.direction(spec.facing, role, index, "facing") if spec.facing else unit(centre - position)
+        )
     points = np.stack(positions, axis=1)
     offsets = (points - centre[:, None]) @ turn
     azimuth, elevation = to_angles(offsets)

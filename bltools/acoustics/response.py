@@ -1,11 +1,12 @@
 """One source's impulse responses: exact images, a diffuse tail where they would be too many, and filters."""
 
+import math
 from collections.abc import Callable
 from functools import lru_cache
 
 import numpy as np
 
-from bltools.acoustics import decay, kernels
+from bltools.acoustics import kernels, tail
 from bltools.acoustics.images import LatticeSum, plan_order, sum_images, sum_lattice
 from bltools.acoustics.materials import BANDS
 from bltools.acoustics.room import Placement, Room, Sampling
@@ -23,8 +24,7 @@ def exact_samples(room: Room, sampling: Sampling) -> int:
         return sampling.samples
     metres = sampling.samples / sampling.sample_rate * room.sound_speed
     arriving = 4 / 3 * np.pi * metres**3 / room.volume
-    audible_metres = -2 * np.log(kernels.FAINTEST) / np.maximum(room.loss.min(axis=0), 1e-9)
-    audible = 4 / 3 * audible_metres.prod() / room.volume  # an octahedron
+    audible = 4 / 3 * (-2 * math.log(kernels.FAINTEST)) ** 3 * room.absorbing_paths / room.volume  # an octahedron
     if room.corners is not None or min(arriving, audible) <= sampling.image_budget:
         return sampling.samples
     return max(1, int(sampling.samples * (min(IMAGES_BEFORE_TAIL, sampling.image_budget) / arriving) ** (1 / 3)))
@@ -57,8 +57,7 @@ def render(
         sum_images(room, placement, sampling, exact, early, lattice)
         parts[..., : early.shape[2]], parts[..., early.shape[2] :] = early, 0
     if start < sampling.samples:
-        envelope = _tail_envelope(room, sampling, start, placement.source_pattern)
-        parts[..., start:] += noise(sampling.samples - start)[:, None] * envelope
+        tail.add(room, placement, sampling, noise(sampling.samples - start), parts)
     if room.air is not None:
         metres = np.arange(sampling.samples, dtype=np.float32) * (room.sound_speed / sampling.sample_rate)
         parts = parts * np.exp(np.outer(room.air.astype(np.float32) / -2, metres).clip(min=-30))
@@ -67,20 +66,6 @@ def render(
     cutoff = (0 if room.is_free_field else HIGHPASS) if sampling.highpass is None else sampling.highpass
     if cutoff:
         kernels.biquad(out, *_butterworth(cutoff / sampling.sample_rate))
-
-
-def _tail_envelope(room: Room, sampling: Sampling, start: int, source_pattern: np.ndarray) -> np.ndarray:
-    """(bands, samples): the RMS of the images that were left out."""
-    step = room.sound_speed / sampling.sample_rate
-    knots = np.geomspace(start, sampling.samples, 48)
-    share: np.ndarray | float = 1.0
-    if room.corners is not None:
-        orders = np.outer(knots * step, decay.octant()[0][:, :2].sum(axis=1) / room.box[0])
-        share = np.clip(orders - plan_order(room), 1e-6, 1)
-    radiated = source_pattern[0] ** 2 + (source_pattern[1:] ** 2).sum() / 3
-    levels = np.log(decay.power_per_metre(room, knots * step, share) * step * radiated + 1e-30) / 2
-    samples = np.arange(start, sampling.samples, dtype=float)
-    return np.exp(np.array([np.interp(samples, knots, level) for level in levels], np.float32))
 
 
 def _join_bands(parts: np.ndarray, sample_rate: int) -> np.ndarray:
@@ -100,6 +85,7 @@ def _octave_filters(bands: int, size: int, sample_rate: int) -> np.ndarray:
     return (np.cos(np.pi / 2 * np.clip(octaves - np.arange(bands)[:, None], -1, 1)) ** 2).astype(np.float32)
 
 
+@lru_cache(8)
 def _butterworth(cutoff: float) -> tuple[np.ndarray, np.ndarray]:
     """A second-order high-pass, for a cutoff in sample rates. scipy.signal would take a second to import."""
     k = np.tan(np.pi * cutoff)

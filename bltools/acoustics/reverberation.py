@@ -3,7 +3,7 @@
 import statistics
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 
@@ -62,9 +62,9 @@ def _calibrate(room: Room, rt60: float, sampling: Sampling, probes: Sequence[Pla
         # The probes must hand over to the tail where the real responses will.
         has_tail = exact_samples(trial, sampling) < sampling.samples
         settings = replace(probing, image_budget=min(1e5, sampling.image_budget)) if has_tail else probing
-        times = []
+        times: list[float] = []
         for probe in probes:
-            render(trial, probe, settings, _steady_noise, responses)
+            render(trial, probe, settings, partial(_steady_noise, count), responses)
             times += map(kernels.schroeder_time, responses)
         return np.log(statistics.median(times) / (rt60 * sampling.sample_rate))
 
@@ -90,10 +90,10 @@ def _calibrate(room: Room, rt60: float, sampling: Sampling, probes: Sequence[Pla
     return -np.expm1(-np.exp(x))
 
 
-def _steady_noise(samples: int) -> np.ndarray:
-    return np.resize(_random_signs(), (1, samples))
+def _steady_noise(mics: int, samples: int) -> np.ndarray:
+    return np.broadcast_to(np.resize(_random_signs(), samples), (mics, samples))
 
 
 @cache
 def _random_signs() -> np.ndarray:
-    return np.random.default_rng(0).choice(np.float32([-1, 1]), 1 << 14)
+    return np.random.default_rng(0).choice(np.array([-1, 1], np.float32), 1 << 14)

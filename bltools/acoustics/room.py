@@ -1,6 +1,7 @@
 """One room, one source and one array, as the simulator takes them."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -17,15 +18,15 @@ class Room:
     air: np.ndarray | None = None  # (bands,), per metre
     corners: np.ndarray | None = None
 
-    @property
+    @cached_property
     def is_free_field(self) -> bool:
         return bool((self.absorption == 1).all())
 
-    @property
+    @cached_property
     def reflection(self) -> np.ndarray:
         return np.sqrt(1 - self.absorption) * (-1 if self.negative else 1)
 
-    @property
+    @cached_property
     def box(self) -> np.ndarray:
         """The size of a box whose walls a ray meets as often as it meets this room's."""
         if self.corners is None:
@@ -33,14 +34,19 @@ class Room:
         area, perimeter = area_and_perimeter(self.corners)
         return np.array([4 * area / perimeter, 4 * area / perimeter, self.size[2]])
 
-    @property
+    @cached_property
     def volume(self) -> float:
         return self.size.prod() if self.corners is None else area_and_perimeter(self.corners)[0] * self.size[2]
 
-    @property
+    @cached_property
     def loss(self) -> np.ndarray:
         """(bands, 3): k in exp(-k · metres), the energy that the walls leave to a ray along each axis."""
         return -np.log(np.maximum(1 - self.absorption, 1e-12)).mean(axis=1).T / self.box
+
+    @cached_property
+    def absorbing_paths(self) -> float:
+        """The product over the axes of the metres in which the walls leave 1 / e of the energy, in its slowest band."""
+        return 1 / np.maximum(self.loss.min(axis=0), 1e-9).prod()
 
 
 @dataclass(frozen=True)

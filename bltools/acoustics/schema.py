@@ -47,7 +47,8 @@ def validate(section: type[SectionType], data: Any, name: str) -> SectionType:
         if error["type"] == "value_error":
             problem = str(error["ctx"]["error"])
         else:
-            problem = f"{error['msg'].replace('Input should', 'must').split(', unable')[0]}, not {brief(error['input'])}"
+            rule = error["msg"].replace("Input should", "must").split(", unable")[0]
+            problem = f"{rule}, not {brief(error['input'])}"
         raise InputError(f"{name}: {where}: {problem}" if where else f"{name}: {problem}") from None
 
 

@@ -1,6 +1,7 @@
 """A scene's records: first their labels, then any of their responses, on any thread."""
 
 import math
+from collections.abc import Sequence
 from functools import lru_cache, partial
 from typing import Any
 
@@ -39,6 +40,7 @@ class Simulator:
         self.shape = (sum(spec.count for spec in scene.emitters.values()), len(self.mics), samples)
         if 4 * math.prod(self.shape) > MAX_RECORD_BYTES:
             raise InputError(f"one record would be {self.shape} samples, over 1 GB; shorten simulation.duration")
+        self._rooms = lru_cache(64)(self._build_room)
         self._field = lru_cache(16)(self._make_field)
         self._fixed_walls = lru_cache(4096)(self._settle_fixed_walls)
 
@@ -80,15 +82,17 @@ class Simulator:
         return out
 
     def _room(self, labels: Columns, row: int) -> Room:
-        spec = self.scene.room[labels["room"][row]]
-        return self._build_room(spec, *(labels[name][row] for name in ("room_size", "absorption", "temperature")))
+        size = tuple(labels["room_size"][row].tolist())
+        return self._rooms(labels["room"][row], size, labels["absorption"][row], labels["temperature"][row])
 
-    def _build_room(self, spec: RoomSpec, size: np.ndarray, absorption: float, celsius: float) -> Room:
-        bands = materials.bands_below(self.scene.sample_rate)
+    def _build_room(self, index: int, size: Sequence[float], absorption: float, celsius: float) -> Room:
+        spec, bands = self.scene.room[index], materials.bands_below(self.scene.sample_rate)
         is_table = isinstance(spec.absorption, np.ndarray)
         walls = spec.absorption[..., :bands] if is_table else np.full((3, 2, 1), absorption)
         air = materials.air_absorption(celsius, spec.humidity)[:bands] if spec.air_absorption else None
-        return Room(size, walls, materials.sound_speed(celsius), spec.reflection == "negative", air, spec.corners)
+        return Room(
+            np.array(size), walls, materials.sound_speed(celsius), spec.reflection == "negative", air, spec.corners
+        )
 
     def _placements(self, labels: Columns) -> list[list[Placement]]:
         turns = layout.array_rotation(labels)
@@ -147,18 +151,19 @@ class Simulator:
 
     def _default_samples(self) -> int:
         """Enough for the longest reverberation time, and for the longest direct path."""
-        seconds = max(self._longest_rt60(spec) for spec in self.scene.room)
+        seconds = max(map(self._longest_rt60, range(len(self.scene.room))))
         if seconds > MAX_SECONDS:
             raise InputError(f"room.absorption lets sound ring for over {MAX_SECONDS:g} s; give simulation.duration")
         speed = materials.sound_speed(min(spec.temperature.low for spec in self.scene.room))
         direct = math.ceil(self._longest_path() / speed * self.scene.sample_rate) + FILTER_SAMPLES
         return max(round(seconds * self.scene.sample_rate), direct)
 
-    def _longest_rt60(self, spec: RoomSpec) -> float:
+    def _longest_rt60(self, index: int) -> float:
+        spec = self.scene.room[index]
         if spec.rt60:
             return spec.rt60.high
         absorption = spec.absorption.low if isinstance(spec.absorption, Quantity) else np.nan
-        room = self._build_room(spec, _largest_size(spec), absorption, spec.temperature.low)
+        room = self._build_room(index, _largest_size(spec).tolist(), absorption, spec.temperature.low)
         if room.is_free_field:
             return 0
         # In a dead room the first echoes outlast the decay.
@@ -171,10 +176,10 @@ class Simulator:
             if not spec.given("position"):
                 ends.append(spec.distance.high)
             elif all(room.size or room.floor for room in self.scene.room):
-                ends += [np.linalg.norm(_largest_size(room)) for room in self.scene.room]
+                ends += [math.hypot(*_largest_size(room)) for room in self.scene.room]
             else:
                 corners = [c for v in (spec.position, array.position) if v for c in (v.lows, v.highs)]
-                ends.append(np.linalg.norm(np.ptp([*corners, [0, 0, 0]], axis=0)))
+                ends.append(math.hypot(*np.ptp(np.array([*corners, [0, 0, 0]]), axis=0)))
         return max(ends) + np.linalg.norm(self.mics, axis=1).max() + 5 * array.position_error
 
     def _check_direct_paths(self, labels: Columns) -> None:

@@ -9,7 +9,9 @@ from bltools.cli import options as o
 def command(
     clips: o.Input = "-",
     output: o.Out = None,
-    snr: Annotated[str | None, Option(metavar="DB", help="10; a copy at each of 0,10,20; drawn from 0:30 or 5:inf.")] = None,
+    snr: Annotated[
+        str | None, Option(metavar="DB", help="10; a copy at each of 0,10,20; drawn from 0:30 or 5:inf.")
+    ] = None,
     noise: Annotated[str, Option(metavar="KIND", help="white, diffuse, coloured, or a path to recordings.")] = "white",
     gain_error: o.GainError = 0,
     phase_error: o.PhaseError = 0,
@@ -26,7 +28,14 @@ def command(
 
     emit_records(
         lambda: bltools.augment(
-            clips, snr=snr, noise=noise, gain_error=gain_error, phase_error=phase_error, clip=clip, seed=seed, threads=threads
+            clips,
+            snr=snr,
+            noise=noise,
+            gain_error=gain_error,
+            phase_error=phase_error,
+            clip=clip,
+            seed=seed,
+            threads=threads,
         ),
         output,
         "data.h5",

@@ -10,7 +10,9 @@ def table(rows: Sequence[Sequence[str]], left: Sequence[bool], widths: Sequence[
     """Plain aligned columns, which stay whole in a narrow terminal and in a pipe."""
     widths = widths or [max(map(len, column)) for column in zip(*rows, strict=True)]
     lines = (
-        "  ".join(printable(c).ljust(w) if is_left else c.rjust(w) for c, w, is_left in zip(row, widths, left, strict=True))
+        "  ".join(
+            printable(c).ljust(w) if is_left else c.rjust(w) for c, w, is_left in zip(row, widths, left, strict=True)
+        )
         for row in rows
     )
     return "".join(line.rstrip() + "\n" for line in lines)
@@ -30,7 +32,7 @@ def progress(wanted: bool = True) -> Iterator[Callable[[float, str], None]]:
     from rich import progress as bars
     from rich.console import Console
 
-    columns = bars.BarColumn(), bars.TaskProgressColumn(), bars.TimeRemainingColumn(), "left", "{task.description}"
+    columns = (bars.BarColumn(), bars.TaskProgressColumn(), bars.TimeRemainingColumn(), "left", "{task.description}")
     with bars.Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
         task = bar.add_task("", total=1)
         yield lambda share, note: bar.update(task, completed=share, description=note)

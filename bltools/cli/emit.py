@@ -1,5 +1,6 @@
 """Where a command's result goes, and in which format."""
 
+import contextlib
 import os
 import stat
 import sys
@@ -53,23 +54,26 @@ def emit_predictions(make: Callable[[], Predictions], output: str | None, asked:
         form = "jsonl" if made.is_live else "table" if is_for_reading else "h5"
     target = hdf5_output(output, "preds.h5") if form == "h5" else Output.at(output or "-")
     parts = _tracked(made.parts(), lambda rows: len(rows.labels["id"]), made.count, target)
+    if made.is_live:
+        parts = _until_interrupted(parts)
     if form == "h5":
         replace(made, parts=lambda: parts).save(target)
     else:
-        emit_text(_lines(parts, form), target, made.header.inputs, is_live=made.is_live)
+        emit_text(_lines(parts, form), target, made.header.inputs)
 
 
-def emit_text(pieces: Iterable[str], target: Output, inputs: Iterable[Path], is_live: bool = False) -> None:
-    """A live stream ends only by Ctrl-C, so what has been written by then is the whole result."""
+def emit_text(pieces: Iterable[str], target: Output, inputs: Iterable[Path]) -> None:
     target.check(inputs)
     with target.open() as stream:
-        try:
-            for piece in pieces:
-                stream.write(piece.encode(errors="replace"))
-                stream.flush()
-        except KeyboardInterrupt:
-            if not is_live:
-                raise
+        for piece in pieces:
+            stream.write(piece.encode(errors="replace"))
+            stream.flush()
+
+
+def _until_interrupted(parts: Iterable[Rows]) -> Iterator[Rows]:
+    """Ctrl-C is how a live stream ends, so what has come by then is the whole result."""
+    with contextlib.suppress(KeyboardInterrupt):
+        yield from parts
 
 
 def _lines(parts: Iterable[Rows], form: str) -> Iterator[str]:

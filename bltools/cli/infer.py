@@ -33,5 +33,7 @@ def command(
 
     reading = o.reading(array, channels, window, hop, min_confidence, raw, rate, raw_channels)
     emit_predictions(
-        lambda: infer(audio or "-", model=model, sources=sources, threads=threads, device=device, **reading), output, form
+        lambda: infer(audio or "-", model=model, sources=sources, threads=threads, device=device, **reading),
+        output,
+        form,
     )

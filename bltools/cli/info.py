@@ -8,10 +8,7 @@ from bltools.cli.display import table
 from bltools.errors import choice
 
 
-def command(
-    file: o.Input = "-",
-    form: Annotated[str, Option("--format", metavar="table|json")] = "table",
-) -> None:
+def command(file: o.Input = "-", form: Annotated[str, Option("--format", metavar="table|json")] = "table") -> None:
     """Say what a file holds, and how it was made.
 
     \b
@@ -45,5 +42,7 @@ def _spread(spread: dict[str, Any]) -> str:
 
 
 def _options(step: dict[str, Any]) -> str:
-    shown = {name: value for name, value in step.items() if name not in ("command", "scene", "init") and value is not None}
+    shown = {
+        name: value for name, value in step.items() if name not in ("command", "scene", "init") and value is not None
+    }
     return " ".join(f"{name}={_value(value)}" for name, value in shown.items())

@@ -9,12 +9,12 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from bltools.cli import augment, baseline, infer, info, mix, rir, score, train
+from bltools.cli import array, augment, baseline, import_, infer, info, mix, rir, score, train
 from bltools.errors import InputError
 from bltools.version import VERSION
 
 app = typer.Typer(no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
-for module in (rir, mix, augment, train, infer, baseline, score, info):
+for module in (rir, mix, augment, train, infer, baseline, score, info, array, import_):
     app.command(module.__name__.rpartition(".")[2].rstrip("_"))(module.command)
 
 

@@ -51,11 +51,14 @@ def numbers(option: str, text: str, separator: str, kind: type, example: str, co
     return values
 
 
+def channel_list(text: str | None) -> tuple[int, ...] | None:
+    return None if text is None else numbers("--channels", text, ",", int, "1,2,3,4")
+
+
 def reading(array: str | None, channels: str | None, window: str | None, *others: Any) -> dict[str, Any]:
     """The keywords with which `infer` and `baseline` read their input."""
     length: Any = window and window.lower()
     if length and length != "all":
         length = numbers("--window", length, ",", float, "0.25, or --window all", 1)[0]
-    chosen = None if channels is None else numbers("--channels", channels, ",", int, "1,2,3,4")
     rest = dict(zip(("hop", "min_confidence", "raw", "rate", "raw_channels"), others, strict=True))
-    return {"array": array, "channels": chosen, "window": length, **rest}
+    return {"array": array, "channels": channel_list(channels), "window": length, **rest}

@@ -45,7 +45,9 @@ def command(
         bltools.train(
             data,
             output=hdf5_output(output, "model.h5") if output else Output(Path("model.h5"), keep_old=True),
-            report=lambda s: update(s.progress, f"step {s.step:,}" + f", error {s.error:.1f}°" * math.isfinite(s.error)),
+            report=lambda s: update(
+                s.progress, f"step {s.step:,}" + f", error {s.error:.1f}°" * math.isfinite(s.error)
+            ),
             arch=arch,
             task=task,
             classes=classes,

@@ -11,14 +11,12 @@ from bltools.geometry.directions import SOUND_SPEED, to_angles, to_vectors
 from bltools.localize import kernels
 from bltools.localize.estimator import Estimates
 from bltools.localize.search import Grid, Response
-from bltools.localize.stft import Stft
+from bltools.localize.stft import Stft, filled_bins
 
 METHODS = {"srp-phat": 5000, "music": 7000, "normmusic": 5000, "gcc-phat": 6000, "gcc": 6000}
 """Each with the top of its default band, in hertz."""
 
 LOWEST = 300
-EMPTY = 1e-6
-"""A bin with this share of the strongest one's power holds only leakage and rounding, and is left out."""
 
 
 @dataclass
@@ -47,7 +45,9 @@ class Classical:
     def estimator(self, mics: np.ndarray, sample_rate: int, samples: int) -> "ClassicalEstimator":
         size = self.nfft or _default_size(sample_rate, samples)
         if samples < size:
-            raise InputError(f"a window of {samples} samples is shorter than the FFT, {size}; change --nfft or --window")
+            raise InputError(
+                f"a window of {samples} samples is shorter than the FFT, {size}; change --nfft or --window"
+            )
         stft = Stft.for_band(sample_rate, size, *(self.band or (LOWEST, METHODS[self.name])))
         if "music" in self.name and self.sources >= len(mics):
             raise InputError(f"{self.name} needs more microphones than sources: {len(mics)} cannot find {self.sources}")
@@ -76,8 +76,7 @@ class ClassicalEstimator:
     def gather(self, windows: np.ndarray) -> np.ndarray:
         spectra = self.stft(windows)
         size = np.abs(spectra)
-        peaks = size.max(axis=(1, 2), keepdims=True)
-        filled = peaks > np.sqrt(EMPTY) * peaks.max(axis=3, keepdims=True)
+        filled = filled_bins(np.einsum("wmtf,wmtf->wf", size, size))[:, None, None]
         spectra *= filled / np.maximum(size, 1e-30) if self.method.name.endswith("phat") else filled
         return _compress(spectra.transpose(0, 3, 2, 1))
 
@@ -101,16 +100,13 @@ class ClassicalEstimator:
         return grid.refine(response, grid.peaks(response(grid.directions[None]), self.method.sources))
 
     def _prefer_horizon(self, vectors: np.ndarray, found: np.ndarray) -> np.ndarray:
-        """A round array hardly resolves low elevations, and searching them only makes its azimuth noisier.
+        """A flat array hardly resolves low elevations, and reverberation draws it toward the zenith.
 
-        So azimuth comes from the horizon, unless the source is high and clearly fits better there.
+        A round one can find azimuth without elevation, so it keeps to the horizon unless that clearly fits worse.
         """
         level = self._search(vectors, self.circle)
-        (azimuth, elevation), level_azimuth = to_angles(found), to_angles(level)[0]
-        is_near = np.cos(np.radians(azimuth - level_azimuth)) > np.cos(np.radians(20))
-        level = to_vectors(level_azimuth, elevation * is_near)
-        is_high = (elevation > 25) & (1 - self._coherence(vectors, found) < 0.8 * (1 - self._coherence(vectors, level)))
-        return np.where(is_high[..., None], found, level)
+        is_above = 1 - self._coherence(vectors, found) < 0.5 * (1 - self._coherence(vectors, level))
+        return np.where(is_above[..., None], found, level)
 
     def _lags(self, directions: np.ndarray) -> np.ndarray:
         """(windows or 1, mics, directions): how early each microphone hears each direction, in FFT lengths."""
@@ -119,7 +115,7 @@ class ClassicalEstimator:
 
     def _steered(self, vectors: np.ndarray) -> Response:
         kind = kernels.MUSIC if "music" in self.method.name else kernels.POWER
-        weights = vectors[:, :, 0].any(axis=2).astype(np.float32)
+        weights = np.asarray(vectors[:, :, 0].any(axis=2), np.float32)
         unscaled = self.method.name == "normmusic"
 
         def response(directions: np.ndarray) -> np.ndarray:

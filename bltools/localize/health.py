@@ -4,6 +4,8 @@ import numpy as np
 
 SOUND, DEAD, CLIPPED = range(3)
 FAULTS = {DEAD: "dead", CLIPPED: "clipped"}
+FEW_STEPS = 16 / 32768
+"""A 16-bit channel that swings less than this sits at its extremes only because it has so few levels."""
 
 
 def channel_states(windows: np.ndarray) -> np.ndarray:
@@ -21,6 +23,6 @@ def channel_states(windows: np.ndarray) -> np.ndarray:
     typical = np.sort(power, axis=1)[:, [max(mics // 2, mics - 2)]]
     dead = power <= 1e-3 * typical
     pinned = ((some == top) | (some == bottom)).sum(axis=2) >= max(0.02 * some.shape[2], 8)
-    clipped = pinned & ~dead
+    clipped = pinned & ~dead & ((top - bottom)[..., 0] > FEW_STEPS)
     few = (2 * clipped.sum(axis=1) < mics) & ((~clipped & ~dead).sum(axis=1) >= 3)
     return DEAD * dead + CLIPPED * (clipped & few[:, None])

@@ -120,7 +120,7 @@ def leading_vectors(snapshots: np.ndarray) -> np.ndarray:
 
 
 @compiled
-def _gram(rows: np.ndarray, out: np.ndarray) -> float:
+def _gram(rows: np.ndarray, out: np.ndarray) -> np.float32:
     """Put rows · rowsᴴ into `out`, and give its trace."""
     trace = np.float32(0)
     for i in range(len(rows)):

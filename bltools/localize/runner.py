@@ -71,14 +71,14 @@ class Runner:
         states = channel_states(windows)
         sounding = (states != DEAD).any(axis=1)
         if self.method.needs_every_mic:
-            for mic in np.flatnonzero((states[sounding] == DEAD).all(axis=0) & sounding.any()):
+            for mic in np.flatnonzero((states[sounding] == DEAD).all(axis=0) & sounding.any()).tolist():
                 raise InputError(
                     f"{name}: channel {channels[mic]} is dead, and this model needs every microphone; "
                     "use bl baseline, or bl infer without --model"
                 )
             return np.repeat(sounding[:, None], len(self.mics), axis=1)
         for state, fault in FAULTS.items():
-            for mic in np.flatnonzero((states[sounding] == state).any(axis=0)):
+            for mic in np.flatnonzero((states[sounding] == state).any(axis=0)).tolist():
                 with self._lock:
                     if (name, mic, state) not in self._told:
                         self._told.add((name, mic, state))

@@ -26,7 +26,7 @@ class Grid:
         if count == 1:
             return self.directions[scores.argmax(axis=1)][:, None]
         # Of two equal neighbours, the first is the peak.
-        around, later = scores[:, self._neighbours], self._neighbours >= np.arange(len(self.directions))[:, None]
+        around, later = (scores[:, self._neighbours], self._neighbours >= np.arange(len(self.directions))[:, None])
         is_peak = ((scores[..., None] > around) | ((scores[..., None] == around) & later)).all(axis=2)
         best = np.argsort(np.where(is_peak, -scores, np.inf), axis=1, kind="stable")[:, :count]
         return np.where(np.take_along_axis(is_peak, best, axis=1)[..., None], self.directions[best], np.nan)

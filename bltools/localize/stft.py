@@ -44,3 +44,17 @@ class Stft:
             spectra = np.fft.rfft(frames[start : start + step] * hann, norm="ortho")
             out[start : start + step] = spectra[..., self.first : self.stop]
         return out
+
+
+def filled_bins(power: np.ndarray) -> np.ndarray:
+    """Which of (windows, bins) hold more than rounding errors and the window's leakage from stronger bins.
+
+    Leakage has the phase of the frequency that it came from, so whitening it would bias a delay.
+    """
+    leakage = np.zeros_like(power)
+    for apart in range(2, 32):
+        share = 1 / (np.pi * apart * (apart**2 - 1)) ** 2  # the Hann window's side lobes
+        leakage[:, apart:] += share * power[:, :-apart]
+        leakage[:, :-apart] += share * power[:, apart:]
+    peak = power.max(axis=1, keepdims=True)
+    return power > np.clip(4 * leakage, 1e-9 * peak, 1e-3 * peak)

@@ -30,7 +30,9 @@ def slide(recording: Recording, channels: list[int], size: int, hop: int) -> Ite
         held = np.concatenate([held, block[channels]], axis=1)
         if held.shape[1] >= start - position + size:
             audio = np.lib.stride_tricks.sliding_window_view(held[:, start - position :], size, axis=1)[:, ::hop]
-            yield Windows(np.ascontiguousarray(audio.swapaxes(0, 1)), start + np.arange(audio.shape[1]) * hop + size / 2)
+            yield Windows(
+                np.ascontiguousarray(audio.swapaxes(0, 1)), start + np.arange(audio.shape[1]) * hop + size / 2
+            )
             start += audio.shape[1] * hop
         done = min(start - position, held.shape[1])
         held, position = held[:, done:], position + done

@@ -65,10 +65,10 @@ class Batches:
             for place, start in zip(places, _starts(clip, samples, len(places), generator), strict=True):
                 audio[place] = clip[:, start : start + samples]
         # Pressure has no preferred sign.
-        audio *= generator.choice(np.float32([-1, 1]), (count, 1, 1))
+        audio *= generator.choice(np.array([-1, 1], np.float32), (count, 1, 1))
 
         corruption, present = self.corruption, clips.snr[rows]
-        ambience = corruption.ambiences[generator.integers(len(corruption.ambiences))]
+        ambience = corruption.ambiences[int(generator.integers(len(corruption.ambiences)))]
         make_noise, _ = ambience.plan(clips.mics, clips.sample_rate, samples, draws, np.full(count, self.split))
         noise = np.stack([make_noise(row) for row in range(count)])
         snr = (corruption.snr or DEFAULT_SNR).draw(draws.uniform("snr"))

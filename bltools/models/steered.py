@@ -57,7 +57,7 @@ class Block(nn.Module):
         super().__init__()
         self.norm = nn.LayerNorm(width)
         self.time = nn.Conv2d(width, width, (1, 3), padding=(0, dilation), dilation=(1, dilation))
-        self.over_time, self.over_bins = nn.Linear(width, width, bias=False), nn.Linear(width, width, bias=False)
+        self.over_time, self.over_bins = (nn.Linear(width, width, bias=False), nn.Linear(width, width, bias=False))
         self.bins = nn.Conv2d(width, width, (3, 1), padding=(1, 0))
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
@@ -190,7 +190,7 @@ def _ungrouped(values: torch.Tensor) -> torch.Tensor:
 
 def _describe(spectra: torch.Tensor, steering: Steering) -> tuple[Bins, torch.Tensor]:
     """The bins, and those of their features that do not depend on the channels' order."""
-    bins, mics, windows, frames = spectra.shape
+    mics = spectra.shape[1]
     real, imaginary = spectra.real.contiguous(), spectra.imag.contiguous()
     squares = real.square() + imaginary.square()
     powers, likeness = [], []
@@ -215,7 +215,9 @@ def _describe(spectra: torch.Tensor, steering: Steering) -> tuple[Bins, torch.Te
         -0.4 * torch.log(1.002 - squares.sqrt().sum(dim=1).square() / (mics * powers[0])) - 1,  # equal magnitudes
         *likeness,
     ]
-    outers = ((real + imaginary)[:, :, None] * real[:, None]).addcmul_((imaginary - real)[:, :, None], imaginary[:, None])
+    outers = ((real + imaginary)[:, :, None] * real[:, None]).addcmul_(
+        (imaginary - real)[:, :, None], imaginary[:, None]
+    )
     outers = outers.flatten(1, 2).transpose(1, 2).contiguous()
     return Bins(outers, 1 / torch.stack(powers, dim=2)), _grouped(torch.stack(features, dim=2))
 

@@ -38,7 +38,9 @@ def bin_width(values: np.ndarray) -> float | None:
     return float(scale * next(step for step in (1, 2, 3, 5, 10) if step * scale >= rough))
 
 
-def groups(columns: Sequence[np.ndarray], widths: Sequence[float | None], count: int) -> Iterator[tuple[list[Any], np.ndarray]]:
+def groups(
+    columns: Sequence[np.ndarray], widths: Sequence[float | None], count: int
+) -> Iterator[tuple[list[Any], np.ndarray]]:
     """Each combination of values, in order, and its members. A bin is named `low:high`."""
     keys, names = np.zeros(count, np.int64), []
     for values, width in zip(columns, widths, strict=True):

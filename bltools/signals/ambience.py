@@ -22,7 +22,7 @@ class Ambience:
 
     def __init__(self, kind: Location, mics: int = 1) -> None:
         self.kind = kind
-        self.recorded = None if kind in KINDS else Signals(kind, keep_channels=mics)
+        self.recorded = None if kind in KINDS else Signals(Path(kind), keep_channels=mics)
 
     @property
     def paths(self) -> list[Path]:

@@ -1,5 +1,6 @@
 """What a source emits: audio files, or a sound that needs no data."""
 
+import logging
 import math
 import os
 from collections.abc import Callable, Sequence
@@ -13,6 +14,8 @@ from bltools.errors import InputError
 from bltools.signals.corpus import Corpus, Span
 from bltools.storage.audio import resample
 from bltools.storage.files import Columns, Location, join, take
+
+log = logging.getLogger(__name__)
 
 TONES = 125 * 2.0 ** np.arange(6)
 LEVEL = np.float32(0.1)
@@ -75,14 +78,17 @@ class Signals:
     """Several sources of sound, each as likely as the others."""
 
     def __init__(self, names: Location | Sequence[Location], keep_channels: int = 1) -> None:
-        self.names = [os.fspath(name) for name in ([names] if isinstance(names, str | os.PathLike) else names)]
-        if not self.names:
+        given = [names] if isinstance(names, str | os.PathLike) else names
+        if not given:
             raise InputError("say what the sources emit: --signals with a folder of audio, or noise, bsar or tones")
-        opened: dict[str, Corpus | Synthetic] = {
-            name: Synthetic(name) if name in SYNTHETIC else Corpus(Path(name), keep_channels)
-            for name in dict.fromkeys(self.names)
+        for name in SYNTHETIC.keys() & given:
+            if os.path.exists(name):
+                log.warning("'%s' is the built-in sound; for the folder of that name, write ./%s", name, name)
+        opened: dict[Location, Corpus | Synthetic] = {
+            name: Synthetic(str(name)) if name in SYNTHETIC else Corpus(Path(name), keep_channels)
+            for name in dict.fromkeys(given)
         }
-        self.sources = [opened[name] for name in self.names]
+        self.names, self.sources = list(map(os.fspath, given)), [opened[name] for name in given]
 
     @property
     def paths(self) -> list[Path]:

@@ -28,8 +28,8 @@ def augment(
     """Add noise, then give each microphone its own gain and phase, then clip.
 
     `snr` is a level, a list of levels (a copy at each) or a range such as "0:30". `noise` is "white", "diffuse",
-    "coloured" or a path to recordings. `gain_error` (dB) and `phase_error` (degrees) are standard deviations, and `clip`
-    is in dB below each clip's peak.
+    "coloured" or a path to recordings. `gain_error` (dB) and `phase_error` (degrees) are standard deviations, and
+    `clip` is in dB below each clip's peak.
     """
     within("--gain-error", gain_error, 0, 20, " dB")
     within("--phase-error", phase_error, 0, 180, " degrees")

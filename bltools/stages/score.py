@@ -17,10 +17,7 @@ log = logging.getLogger(__name__)
 
 
 def score(
-    *predictions: Location | Predictions,
-    by: str | Sequence[str] = (),
-    threshold: float = 5,
-    include_seen: bool = False,
+    *predictions: Location | Predictions, by: str | Sequence[str] = (), threshold: float = 5, include_seen: bool = False
 ) -> list[dict[str, Any]]:
     """A row of errors in degrees for each file, and each value of the labels `by`.
 
@@ -61,10 +58,12 @@ def score(
 
 
 def _without_seen(files: list[Predictions], tables: list[Rows]) -> list[Rows]:
-    marked = [table.labels["fingerprint"][table.labels["seen"].astype(bool)] for table in tables if "seen" in table.labels]
+    marked = [
+        table.labels["fingerprint"][table.labels["seen"].astype(bool)] for table in tables if "seen" in table.labels
+    ]
     if not marked:
         return tables
-    seen, kept, notes = np.concatenate(marked), [], {}
+    seen, kept, notes = np.concatenate(marked), [], set()
     for file, table in zip(files, tables, strict=True):
         labels = table.labels
         new = ~np.isin(labels["fingerprint"], seen) if "fingerprint" in labels else np.ones(len(labels["id"]), bool)
@@ -74,9 +73,9 @@ def _without_seen(files: list[Predictions], tables: list[Rows]) -> list[Rows]:
                 "make a test set with another seed, or give --include-seen"
             )
         if not new.all():
-            notes[len(np.unique(labels["id"][~new])), len(np.unique(labels["id"]))] = None
+            notes.add((len(np.unique(labels["id"][~new])), len(np.unique(labels["id"]))))
         kept.append(Rows(take(labels, new), take(table.estimates, new)))
-    for left_out, total in notes:
+    for left_out, total in sorted(notes):
         log.warning("left out %d of %d records, which a model trained or validated on", left_out, total)
     return kept
 

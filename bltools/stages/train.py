@@ -100,14 +100,16 @@ def train(
     regimen = network.regimen(header.sample_rate, longest)
     network.estimator(header.mics, header.sample_rate, regimen.shapes[0][1])
     if start is not None:
-        if not network.suits_any_array and (header.sample_rate != start.header.sample_rate or (longest or 1e9) < regimen.shapes[0][1]):
+        if not network.suits_any_array and (
+            header.sample_rate != start.header.sample_rate or (longest or 1e9) < regimen.shapes[0][1]
+        ):
             raise InputError(f"{start.header.name} needs clips at its own sample rate, and no shorter than its frame")
         regimen = replace(regimen, learning_rate=regimen.learning_rate / 3)
 
     ambiences = [Ambience(kind, len(header.mics)) for kind in ([noise] if isinstance(noise, str) else noise)]
     corruption = Corruption(levels, ambiences, gain_error, phase_error)
     inputs = [path for ambience in ambiences for path in ambience.paths] + list(start.header.inputs if start else ())
-    options = {"snr": snr, "noise": noise, "gain_error": gain_error, "phase_error": phase_error}
+    options: dict[str, Any] = {"snr": snr, "noise": noise, "gain_error": gain_error, "phase_error": phase_error}
     options |= {"init": start and start.header.history, "steps": steps, "max_time": max_time, "seed": seed}
     header = header.after("train", "model", inputs, **options)
     target = None if output is None else Output.at(output)
@@ -155,7 +157,13 @@ def _simulated(
 
 
 def _build(
-    arch: str, task: str | None, classes: int | None, size: str | None, header: Header, longest: int | None, is_level: bool
+    arch: str,
+    task: str | None,
+    classes: int | None,
+    size: str | None,
+    header: Header,
+    longest: int | None,
+    is_level: bool,
 ) -> Network:
     if arch == "steered":
         if task or classes or size:

@@ -35,7 +35,7 @@ class Header:
     name: str = "the input"
     inputs: tuple[Path, ...] = ()
 
-    def after(self, command: str, kind: str, inputs: Iterable[Path] = (), **options: Any) -> "Header":
+    def after(self, command: str, kind: str, inputs: Iterable[Path] = (), /, **options: Any) -> "Header":
         """The header of what `command` makes from this."""
         step = {"command": command, "version": VERSION, **options}
         return replace(self, kind=kind, history=(*self.history, step), inputs=(*self.inputs, *inputs))
@@ -140,6 +140,8 @@ class Predictions(Stored):
     def rows(self) -> Rows:
         """All the estimates, in memory."""
         parts = list(self.parts())
+        if not parts:
+            raise InputError(f"{self.header.name} ended before its first window")
         return Rows(join([part.labels for part in parts]), join([part.estimates for part in parts]))
 
     def contents(self) -> Contents:
@@ -175,7 +177,11 @@ def load(source: Location) -> Records | Predictions | Model:
     if source == "-":
         if sys.stdin.isatty():
             raise InputError("there is no input; name a file, or pipe one in")
-        name, path, contents = "standard input", Path("/dev/stdin"), hdf5.read_stream(sys.stdin.buffer, "standard input")
+        name, path, contents = (
+            "standard input",
+            Path("/dev/stdin"),
+            hdf5.read_stream(sys.stdin.buffer, "standard input"),
+        )
     else:
         name, path, contents = str(source), Path(source), hdf5.read_file(Path(source))
     try:

@@ -129,9 +129,7 @@ def _damaged(name: str) -> InputError:
     return InputError(f"{name} is cut short or damaged; run the command that writes it again")
 
 
-def _read(
-    opened: Callable[[], h5py.File], name: str, raw: Callable[[int], BinaryIO], path: Path | None
-) -> Contents:
+def _read(opened: Callable[[], h5py.File], name: str, raw: Callable[[int], BinaryIO], path: Path | None) -> Contents:
     datasets: dict[str, np.ndarray] = {}
     try:
         with opened() as file:

@@ -38,6 +38,11 @@ class Recording:
     paths: tuple[Path, ...] = ()
     is_live: bool = False
 
+    def between(self, start: float, end: float) -> "Recording":
+        """The part of a stored recording between two times, in seconds."""
+        first, last = (int(min(seconds * self.sample_rate + 0.5, 2**62)) for seconds in (start, end))
+        return _from_files(self.paths, first, last)
+
 
 def from_array(audio: np.ndarray, sample_rate: int) -> Recording:
     def blocks(sizes: Iterator[int]) -> Iterator[np.ndarray]:
@@ -76,11 +81,18 @@ def from_stream(stream: io.BufferedReader, name: str) -> Recording:
             stored = _from_files([Path(copy.name)])
         except InputError as error:
             raise InputError(f"{name} is neither HDF5 nor audio; for raw samples give --raw and --rate") from error
-        return replace(stored, name=name, paths=(), blocks=lambda sizes: copy and stored.blocks(sizes))
+
+        def blocks(sizes: Iterator[int]) -> Iterator[np.ndarray]:
+            with copy:
+                yield from stored.blocks(sizes)
+
+        return replace(stored, name=name, paths=(), blocks=blocks)
     try:
         layout, size = _wav_header(stream)
     except (struct.error, KeyError) as error:
-        raise InputError(f"{name} has no whole PCM or float WAV header; for raw samples give --raw and --rate") from error
+        raise InputError(
+            f"{name} has no whole PCM or float WAV header; for raw samples give --raw and --rate"
+        ) from error
     # A program that writes to a pipe cannot know the size, and puts one of these in its place.
     return from_raw(stream, name, *layout, size=None if size == 0 or size >= 0x7FFF0000 else size)
 
@@ -119,7 +131,7 @@ def _wav_header(stream: BinaryIO) -> tuple[tuple[str, int, int], int]:
     return (_WAV_FORMATS[tag, bits], rate, channels), size
 
 
-def _from_files(paths: Sequence[Path]) -> Recording:
+def _from_files(paths: Sequence[Path], first: int = 0, last: int = 1 << 62) -> Recording:
     layouts = []
     for path in paths:
         with open_audio(path) as file:
@@ -132,9 +144,13 @@ def _from_files(paths: Sequence[Path]) -> Recording:
     def blocks(sizes: Iterator[int]) -> Iterator[np.ndarray]:
         with ExitStack() as stack:
             files = [stack.enter_context(open_audio(path)) for path in paths]
+            for file in files if first else ():
+                file.seek(min(first, file.frames))
+            left = last - first
             for size in sizes:
-                parts = [read_block(file, size) for file in files]
+                parts = [read_block(file, min(size, left)) for file in files]
                 length = min(part.shape[1] for part in parts)
+                left -= length
                 if not length:
                     return
                 yield parts[0] if len(parts) == 1 else np.concatenate([part[:, :length] for part in parts])

@@ -16,7 +16,7 @@ ESTIMATE_COLUMNS = ("record", "time", "source", "azimuth", "elevation", "confide
 
 def estimate_rows(rows: Rows) -> Iterator[dict[str, Any]]:
     """One for each window and source. What was not estimated is None."""
-    records, times = rows.labels.get("record", rows.labels["id"]).tolist(), rows.labels["time"].round(4).tolist()
+    records, times = (rows.labels.get("record", rows.labels["id"]).tolist(), rows.labels["time"].round(4).tolist())
     estimates = rows.estimates
     values = np.stack([estimates["azimuth"].round(1) % 360, estimates["elevation"].round(1) + 0.0], axis=2)
     values = np.dstack([values, estimates["confidence"].astype(float).round(3)])

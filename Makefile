@@ -1,0 +1,27 @@
+PYTHON ?= python3
+BIN := .venv/bin
+PIP := $(BIN)/pip install --quiet --constraint constraints.txt
+
+.PHONY: demo test lint bench
+
+demo: .venv/ready
+	PATH="$(CURDIR)/$(BIN):$$PATH" bash examples/demo.sh build/demo
+
+test: .venv/ready
+	$(BIN)/pytest -q
+
+lint: .venv/ready
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+# SPEECH=folder times the pipeline on real speech.
+bench: .venv/ready
+	$(PIP) --editable ".[bench]"
+	$(BIN)/python tests/benchmarks/speed.py $(if $(SPEECH),--speech "$(SPEECH)")
+	$(BIN)/python tests/benchmarks/fidelity.py $(if $(SPEECH),--speech "$(SPEECH)")
+
+.venv/ready: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(PIP) --editable ".[dev]"
+	touch $@

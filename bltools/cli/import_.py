@@ -1,0 +1,33 @@
+from typing import Annotated
+
+from typer import Argument, Option
+
+import bltools
+from bltools.cli import options as o
+
+
+def command(
+    sources: Annotated[list[str] | None, Argument(metavar="[RECORDINGS]...", help="Files or folders.")] = None,
+    output: o.Out = None,
+    truth: Annotated[str | None, Option(metavar="CSV", help="Columns file and azimuth. Default: truth.csv.")] = None,
+    array: o.Array = None,
+    channels: o.Channels = None,
+    kind: Annotated[str, Option(metavar="clips|rirs", help="rirs: each file is an impulse response.")] = "clips",
+    duration: Annotated[float, Option(metavar="S", help="Seconds in a clip.")] = 1.0,
+    rate: Annotated[int | None, Option(metavar="HZ", help="Default: that of the first recording.")] = None,
+) -> None:
+    """Make labelled clips from recordings, or a rirs file from measured responses.
+
+    \b
+    bl import takes/ --truth truth.csv --array uma8 | bl infer | bl score
+    """
+    from bltools.cli.emit import emit_records
+
+    chosen = o.channel_list(channels)
+    emit_records(
+        lambda: bltools.import_(
+            sources or (), truth=truth, array=array, channels=chosen, kind=kind, duration=duration, rate=rate
+        ),
+        output,
+        "rirs.h5" if kind.lower() == "rirs" else "data.h5",
+    )

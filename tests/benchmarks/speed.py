@@ -1,0 +1,141 @@
+"""Speed beside the peers, on the same cores in the same run. Close other programs first."""
+
+from pathlib import Path
+
+import numpy as np
+import peers
+import soundfile
+from harness import PAPER, PAPER_SETTINGS, heading, made_speech, main, row, run, scene_file, seconds
+
+import bltools
+from bltools.geometry.presets import PRESETS
+from bltools.storage.audio import audio_files
+
+RANDOM_ROOM = {"size": {"min": 4, "max": 10}, "rt60": {"min": 0.3, "max": 0.8}}
+MINUTES = 60
+BANDS = [0.2, 0.22, 0.25, 0.3, 0.33, 0.36, 0.4]
+
+
+def speech(options):
+    options.speech = options.speech or made_speech(Path("speech"))
+    return options.speech
+
+
+def drain(records):
+    for _ in records.batches():
+        pass
+
+
+def paper(options):
+    run(f"bl rir {PAPER} --records 2")  # fills numba's cache
+    made = bltools.rir(PAPER, records=20, seed=1)
+    first = peers.layout(made, 0)
+    images = peers.pyroom(*first, 44100).sources[0].images.shape[1]
+    theirs = 1000 * seconds(lambda: [peers.pyroom(*peers.layout(made, k), 44100) for k in range(20)]) / 20
+    ours = peers.image_count(first[0], first[2], first[3].mean(axis=1), 0.5 * 343)
+    heading("The paper scene", "simulator", "images", "ms a source", "against pyroomacoustics", "peak MB")
+    for records in (48, 4800, 48000):
+        time, peak = run(f"bl rir {PAPER} --records {records}")
+        row(f"`bl rir`, {records:,} records", f"{ours:,}", 1000 * time / records, theirs * records / time / 1000, peak)
+    time = seconds(lambda: drain(bltools.rir(PAPER, records=1000)))
+    row("`bltools.rir`, 1,000 records", f"{ours:,}", time, theirs / time, "")
+    row("pyroomacoustics", f"{images:,}", theirs, 1, "")
+    for name, peer in (("torchrir", peers.torchrir), ("rir-generator", peers.rir_generator)):
+        time = 1000 * seconds(lambda peer=peer: peer(*first, 44100), repeats=2 if name == "torchrir" else 1)
+        row(name, f"{images if name == 'torchrir' else ours:,}", time, theirs / time, "")
+
+
+def rooms(options):
+    heading(
+        "A new room in every record, 16 kHz", "scene", "records", "`bl rir`, ms a source", "pyroomacoustics", "ratio"
+    )
+    for count, bands, records in ((2, None, 2400), (4, None, 2400), (32, None, 600), (4, BANDS, 600)):
+        room = {"size": RANDOM_ROOM["size"], "absorption": bands} if bands else RANDOM_ROOM
+        scene = {"room": room, "array": {"circle": {"count": count, "radius": 0.1}}, "seed": 1}
+        if bands:
+            scene["simulation"] = {"duration": 0.8}
+        made = bltools.rir(scene, records=records)
+        assert np.isinf(made.labels["tail_start"]).all(), "not every image is exact"
+        # The peer gets rooms of every cost, evenly, since it has time for only a few.
+        cost = made.labels["rt60"] ** 3 / made.labels["room_size"].prod(axis=1)
+        sample = np.argsort(cost)[(np.arange(20) * 2 + 1) * records // 40]
+        theirs = np.mean(
+            [
+                seconds(lambda k=k, made=made, bands=bands: peers.pyroom(*peers.layout(made, k), 16000, bands))
+                for k in sample
+            ]
+        )
+        ours = run(f"bl rir {scene_file(scene)} --records {records}")[0] / records
+        row(f"{count} microphones" + ", octave bands" * bool(bands), records, 1000 * ours, 1000 * theirs, theirs / ours)
+
+
+def small_room(options):
+    heading("Long reverberation in a small room", "scene", "ms a source", "against the paper scene")
+    base = run(f"bl rir {PAPER} --records 2400")[0] / 2400
+    for rate in (16000, 44100):
+        room, array = ({"size": [3, 3, 2.5], "rt60": 2}, {"circle": {"count": 6, "radius": 0.04, "center": True}})
+        time = run(f"bl rir {scene_file({'sample_rate': rate, 'room': room, 'array': array})} --records 1200")[0] / 1200
+        row(f"3 × 3 × 2.5 m, 2 s, 7 microphones, {rate} Hz", 1000 * time, time / base)
+
+
+def pipeline(options):
+    folder = speech(options)
+    files = [folder / name for name in audio_files(folder)]
+    made = bltools.rir(PAPER, records=25, seed=1)
+    theirs = 1000 * seconds(lambda: peers.pyroom_pipeline(made, files)) / 25
+    heading("rir | mix | augment | baseline | score", "how", "records", "ms a record", "against the script", "peak MB")
+    line = f"bl mix --signals {folder} --samples 1024 | bl augment --snr 10 | bl baseline | bl score"
+    run(f"bl rir {PAPER} --records 2 | {line}")
+    for records in (240, 2400):
+        time, peak = run(f"bl rir {PAPER} --records {records} | {line}")
+        row("shell", records, 1000 * time / records, theirs * records / time / 1000, peak)
+
+    def in_python():
+        clips = bltools.mix(bltools.rir(PAPER, records=2400), signals=folder, samples=1024)
+        bltools.score(bltools.baseline(bltools.augment(clips, snr=10)))
+
+    time = 1000 * seconds(in_python) / 2400
+    row("Python", 2400, time, theirs / time, "")
+    row("pyroomacoustics script", 25, theirs, 1, "")
+
+
+def classical(options):
+    clips = bltools.mix(bltools.rir(PAPER, records=100, seed=1), signals="bsar", samples=1024, per_rir=100, seed=1)
+    bltools.augment(clips, snr=10, seed=1).save("frames.h5")
+    frames = bltools.load("frames.h5")
+    heading("Single frames at the paper's settings, in batches", "method", "ms a frame", "pyroomacoustics", "ratio")
+    for method in peers.DOA:
+        ours = seconds(lambda m=method: bltools.baseline(frames, method=m, **PAPER_SETTINGS).rows(), 3) / len(frames)
+        locate, some = (peers.pyroom_doa(method, frames.header.mics, 44100, 1024, (100, 4000)), frames.array()[:60])
+        theirs = seconds(lambda locate=locate, some=some: list(map(locate, some))) / 60
+        row(method, f"{1000 * ours:.3f}", 1000 * theirs, theirs / ours)
+
+
+def recording(options):
+    scene = {"room": {"size": [7, 10, 3.7], "rt60": 0.5}, "array": {"preset": "uma8"}}
+    minute = bltools.augment(bltools.mix(bltools.rir(scene, records=1), signals="bsar", duration=60), snr=15).array()[0]
+    with soundfile.SoundFile("long.wav", "w", 16000, 7) as file:
+        for _ in range(MINUTES):
+            file.write(minute.T * 4)
+    windows = MINUTES * 60 / 0.256
+    locate = peers.pyroom_doa("normmusic", PRESETS["uma8"].mics, 16000, 256, (100, 7000))
+    theirs = seconds(lambda: [locate(minute[:, 4096 * k : 4096 * (k + 1)]) for k in range(100)]) / 100
+    heading(
+        f"{MINUTES} minutes of 7 channels, 256 ms windows",
+        "command",
+        "ms a window",
+        "against pyroomacoustics",
+        "peak MB",
+    )
+    for command in ("infer", "baseline", "baseline --method normmusic"):
+        time, peak = run(f"bl {command} long.wav --array uma8 --window 0.256 --format csv")
+        row(f"`bl {command}`", 1000 * time / windows, theirs * windows / time, peak)
+    row("pyroomacoustics NormMUSIC", 1000 * theirs, 1, "")
+
+
+if __name__ == "__main__":
+    main(
+        [paper, rooms, small_room, pipeline, classical, recording],
+        __doc__,
+        speech="a folder of speech; default: made up",
+    )
