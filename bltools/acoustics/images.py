@@ -7,12 +7,10 @@ from typing import Protocol
 import numpy as np
 
 from bltools.acoustics import kernels, pyroom
-from bltools.acoustics.delays import MARGIN, DelayFilter, delay_filter
+from bltools.acoustics.delays import DelayFilter, delay_filter
 from bltools.acoustics.room import Placement, Room, Sampling
 
 Axis = tuple[np.ndarray, np.ndarray, np.ndarray]
-MIC_GROUP = 4
-"""Microphones that share one walk through the images: few enough for their grids to stay in the cache."""
 
 
 @dataclass(frozen=True)
@@ -32,18 +30,6 @@ class Listening:
     def reach(self) -> float:
         return self.limit + float(np.sqrt((self.mics**2).sum(axis=1).max()))
 
-    def grid(self, mics: int, bands: int, samples: int) -> np.ndarray:
-        return np.zeros((mics, bands, self.delay.oversampling * samples + 2 * MARGIN), np.float32)
-
-    def sample(self, grid: np.ndarray, out: np.ndarray) -> None:
-        """Take a grid to the sample rate."""
-        if self.delay.oversampling == 1:
-            out[:] = grid[..., MARGIN : MARGIN + out.shape[-1]]
-            return
-        kernels.decimate(
-            grid.reshape(-1, grid.shape[2]), self.delay.decimator, out.reshape(-1, out.shape[2], copy=False)
-        )
-
 
 class LatticeSum(Protocol):
     def __call__(self, axes: tuple[Axis, ...], listening: Listening, out: np.ndarray) -> None:
@@ -51,12 +37,9 @@ class LatticeSum(Protocol):
 
 
 def sum_lattice(axes: tuple[Axis, ...], listening: Listening, out: np.ndarray) -> None:
-    reach, limit, table = listening.reach, listening.limit, listening.delay.table
-    for first in range(0, len(out), MIC_GROUP):
-        group = slice(first, first + MIC_GROUP)
-        mics, patterns, grid = (listening.mics[group], listening.mic_patterns[group], listening.grid(*out[group].shape))
-        kernels.add_lattice(axes, reach, mics, patterns, listening.source_pattern, limit, table, grid)
-        listening.sample(grid, out[group])
+    receivers = listening.mics, listening.mic_patterns, listening.source_pattern
+    filters = listening.delay.table, listening.delay.decimator
+    kernels.sum_lattice(axes, listening.reach, *receivers, listening.limit, *filters, out)
 
 
 def plan_order(room: Room) -> int:
@@ -104,11 +87,11 @@ def sum_images(
     images = np.zeros((6 + out.shape[1], len(orders), len(heights)), np.float32)
     images[:2], images[2] = ((positions - centre[:2]) * scale).T[..., None], heights
     images[6:] = (reflection[0, 0, :, None] ** orders)[..., None] * last[1][:, None]
-    grid = listening.grid(*out.shape)
+    grid = kernels.empty_grid(out, delay.decimator)
     for m, seen in enumerate(visible):
         mic, chosen = slice(m, m + 1), np.ascontiguousarray(images[:, seen].reshape(len(images), -1))
         patterns = listening.mic_patterns[mic], listening.source_pattern
         kernels.add_images(
             chosen, chosen.shape[1], listening.mics[mic], *patterns, listening.limit, delay.table, grid[mic]
         )
-    listening.sample(grid, out)
+    kernels.decimate(grid, delay.decimator, out)

@@ -18,6 +18,9 @@ from bltools.acoustics.delays import DECIMATOR_TAPS, MARGIN
 # Full fast-math would swap the square root for an estimate, which shifts late arrivals.
 compiled = njit(cache=True, nogil=True, fastmath={"contract", "nnan", "ninf", "nsz"}, error_model="numpy")
 
+MIC_GROUP = 4
+"""Microphones that share one walk through the images: few enough for their grids to stay in the cache."""
+
 BLOCK = 1024
 """Images handled at a time: few enough to stay in the first-level cache."""
 
@@ -49,7 +52,7 @@ def _add_four(_context: Any, target: Any, at: Any, source: Any, start: Any, gain
     return types.void(target, at, source, start, gain), generate
 
 
-@compiled
+@njit(cache=True)  # too short a call to be worth giving up the interpreter's lock for
 def mirror_axis(
     length: float, source: float, centre: float, reflection: np.ndarray, reach: float
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -59,6 +62,9 @@ def mirror_axis(
     gains (bands, images), and -1 for the images that are mirrored, 1 for the others.
     """
     first, last = int((centre - reach) // length), int((centre + reach) // length)
+    round_trip = min(max(np.abs(reflection[0] * reflection[1]).max(), FAINTEST), 1 - FAINTEST)
+    audible = 2 * int(np.log(FAINTEST) / np.log(round_trip)) + 3
+    first, last = max(first, -audible), min(last, audible)
     offsets = np.empty(last - first + 1, np.float32)
     mirrored = np.empty_like(offsets)
     gains = np.empty((reflection.shape[1], len(offsets)), np.float32)
@@ -91,7 +97,7 @@ def add_images(
     taps, phases = table.shape[1], np.float32(table.shape[0] - 1)
     flat_table, end = table.reshape(-1), np.float32(limit)
     points, rows = np.empty(count, np.uint32), np.empty(count, np.uint32)
-    gains = np.empty(count, np.float32)
+    gains, scaled = np.empty(count, np.float32), np.empty(count, np.float32)
     x, y, z = images[0], images[1], images[2]
     for m in range(len(mics)):
         mx, my, mz = mics[m]
@@ -110,10 +116,12 @@ def add_images(
                 gains[i] *= emitted * (w + px * ux + py * uy + pz * uz)
         for band in range(grid.shape[1]):
             walls = images[6 + band]
+            for i in range(uintp(count)):
+                scaled[i] = gains[i] * walls[i]
             for tap in range(0, taps, 4):
                 target, source = grid[m, band, MARGIN + 1 - taps // 2 + tap :], flat_table[tap:]
                 for i in range(uintp(count)):
-                    _add_four(target, uintp(points[i]), source, uintp(rows[i]), gains[i] * walls[i])
+                    _add_four(target, uintp(points[i]), source, uintp(rows[i]), scaled[i])
 
 
 @compiled
@@ -175,8 +183,40 @@ def add_lattice(
 
 
 @compiled
-def decimate(grid: np.ndarray, taps: np.ndarray, out: np.ndarray) -> None:
-    """Filter each row of a doubled grid with `taps`, and keep every second point."""
+def sum_lattice(
+    axes: tuple[tuple[np.ndarray, np.ndarray, np.ndarray], ...],
+    reach: float,
+    mics: np.ndarray,
+    patterns: np.ndarray,
+    source_pattern: np.ndarray,
+    limit: float,
+    table: np.ndarray,
+    decimator: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    """Fill `out` (mics, bands, samples) by `add_lattice` and `decimate`, a few microphones at a time."""
+    for first in range(0, len(mics), MIC_GROUP):
+        last = min(first + MIC_GROUP, len(mics))
+        grid = empty_grid(out[first:last], decimator)
+        add_lattice(axes, reach, mics[first:last], patterns[first:last], source_pattern, limit, table, grid)
+        decimate(grid, decimator, out[first:last])
+
+
+@compiled
+def empty_grid(out: np.ndarray, decimator: np.ndarray) -> np.ndarray:
+    mics, bands, samples = out.shape
+    return np.zeros((mics, bands, (2 if len(decimator) else 1) * samples + 2 * MARGIN), np.float32)
+
+
+@compiled
+def decimate(grids: np.ndarray, taps: np.ndarray, outs: np.ndarray) -> None:
+    """Filter doubled grids with `taps`, and keep every second point. With no taps, they are at the sample rate."""
+    grid, out = grids.reshape(-1, grids.shape[2]), outs.reshape(-1, outs.shape[2])
+    if not len(taps):
+        for row in range(len(out)):
+            for n in range(out.shape[1]):
+                out[row, n] = grid[row, MARGIN + n]
+        return
     half = DECIMATOR_TAPS // 2
     phase = np.empty(BLOCK + half, np.float32)
     for row in range(len(out)):

@@ -49,7 +49,7 @@ def render(
     """Fill `out` (mics, samples)."""
     exact, start = exact_samples(room, sampling), tail_start(room, sampling)
     bands = room.absorption.shape[2]
-    parts = out[:, None] if bands == 1 else np.empty((len(out), bands, sampling.samples), np.float32)
+    parts = out.reshape(len(out), 1, -1) if bands == 1 else np.empty((len(out), bands, sampling.samples), np.float32)
     if exact == sampling.samples:
         sum_images(room, placement, sampling, exact, parts, lattice)
     else:

@@ -185,13 +185,18 @@ class Scene(Section):
         return {"source": self.sources} | ({"interferer": self.interferers} if self.interferers else {})
 
 
-def load_scene(source: Location | dict[str, Any]) -> tuple[Scene, dict[str, Any]]:
-    """The scene, and the data that it was made from. A geometry file is found beside the scene file."""
+def load_scene(source: Location | dict[str, Any]) -> tuple[Scene, dict[str, Any], list[Path]]:
+    """The scene, the data that it was made from, and the files that were read.
+
+    A geometry file is found beside the scene file.
+    """
     if isinstance(source, dict):
-        return validate(Scene, source, "the scene"), source
-    name = "standard input" if source == "-" else str(source)
-    data = parse_yaml(sys.stdin.read(MAX_BYTES) if source == "-" else read_text(Path(source)), name)
-    array = data.get("array") if isinstance(data, dict) else None
-    if isinstance(array, dict) and isinstance(array.get("file"), str):
-        array["file"] = str(Path(source).parent / Path(array["file"]).expanduser())
-    return validate(Scene, data, name), data
+        name, data, files = "the scene", source, []
+    else:
+        name, files = "standard input" if source == "-" else str(source), [Path(source)]
+        data = parse_yaml(sys.stdin.read(MAX_BYTES) if source == "-" else read_text(files[0]), name)
+        array = data.get("array") if isinstance(data, dict) else None
+        if isinstance(array, dict) and isinstance(array.get("file"), str):
+            array["file"] = str(files[0].parent / Path(array["file"]).expanduser())
+    scene = validate(Scene, data, name)
+    return scene, data, [*files, scene.array.file] if scene.array.file else files

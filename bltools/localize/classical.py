@@ -7,7 +7,7 @@ import numpy as np
 from bltools.errors import InputError, choice, within
 from bltools.geometry.ambiguity import Ambiguity
 from bltools.geometry.arrays import spacings
-from bltools.geometry.directions import SOUND_SPEED, to_angles, to_vectors
+from bltools.geometry.directions import SOUND_SPEED
 from bltools.localize import kernels
 from bltools.localize.estimator import Estimates
 from bltools.localize.search import Grid, Response

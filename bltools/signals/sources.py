@@ -17,6 +17,8 @@ from bltools.storage.files import Columns, Location, join, take
 
 log = logging.getLogger(__name__)
 
+Names = Location | Sequence[Location]
+
 TONES = 125 * 2.0 ** np.arange(6)
 LEVEL = np.float32(0.1)
 
@@ -77,7 +79,7 @@ class Choices:
 class Signals:
     """Several sources of sound, each as likely as the others."""
 
-    def __init__(self, names: Location | Sequence[Location], keep_channels: int = 1) -> None:
+    def __init__(self, names: Names, keep_channels: int = 1) -> None:
         given = [names] if isinstance(names, str | os.PathLike) else names
         if not given:
             raise InputError("say what the sources emit: --signals with a folder of audio, or noise, bsar or tones")
@@ -88,7 +90,7 @@ class Signals:
             name: Synthetic(str(name)) if name in SYNTHETIC else Corpus(Path(name), keep_channels)
             for name in dict.fromkeys(given)
         }
-        self.names, self.sources = list(map(os.fspath, given)), [opened[name] for name in given]
+        self.names, self.sources = [os.fspath(name) for name in given], [opened[name] for name in given]
 
     @property
     def paths(self) -> list[Path]:

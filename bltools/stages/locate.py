@@ -1,12 +1,13 @@
 """Clips or recordings in, predictions out: all that `infer` and `baseline` share."""
 
+import io
 import os
 import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from itertools import repeat
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 import numpy as np
 
@@ -16,8 +17,8 @@ from bltools.localize.estimator import Estimates, Method
 from bltools.localize.runner import Runner
 from bltools.localize.windows import BATCH_VALUES, PIECE_SECONDS, Windows, pieces, slide
 from bltools.parallel import ordered_map
-from bltools.storage import hdf5, recordings
-from bltools.storage.files import Columns, Header, Location, Predictions, Records, Rows, load_records, take
+from bltools.storage import recordings
+from bltools.storage.files import Columns, Header, Location, Predictions, Records, Rows, holds_hdf5, load_records, take
 from bltools.storage.recordings import Recording
 
 Audio = Location | Sequence[Location] | Records | np.ndarray
@@ -91,17 +92,13 @@ def _open(audio: Audio, reading: Reading, array: Array | None) -> Records | list
         return [recordings.from_raw(stream, str(name), *layout) for stream, name in zip(streams, names, strict=True)]
     if reading.rate:
         raise InputError("--rate is for raw samples; remove it, or give --raw")
-    if names == ["-"]:
-        stream: Any = sys.stdin.buffer
-        if sys.stdin.isatty() or stream.peek(1)[:1] in (b"", hdf5.SIGNATURE[:1]):
-            return load_records("-", "clips")
-        return [recordings.from_stream(stream, "-")]
-    paths = [Path(name) for name in names]
-    if any(map(hdf5.is_hdf5, paths)):
-        if len(paths) > 1:
+    if any(map(holds_hdf5, names)):
+        if len(names) > 1:
             raise InputError("give one file of clips, or any number of recordings")
-        return load_records(paths[0], "clips")
-    return recordings.from_paths(paths)
+        return load_records(names[0], "clips")
+    if names == ["-"]:
+        return [recordings.from_stream(cast(io.BufferedReader, sys.stdin.buffer), "-")]
+    return recordings.from_paths([Path(name) for name in names])
 
 
 def _locate_clips(

@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -33,12 +32,11 @@ def rir(
     The responses, (records, sources, mics, samples), are computed as they are read. `shard=(i, n)` gives the
     i-th of n consecutive parts, counted from 1.
     """
-    spec, data = load_scene(scene)
+    spec, data, files = load_scene(scene)
     seed = settle_seed(spec.seed if seed is None else seed)
     total = spec.records if records is None else records
     draws = Draws(seed, _shard_ids(total, *shard))
     simulator = Simulator(spec.with_array_drawn(seed), simulation_device(device))
-    files = [Path(path) for path in (scene, spec.array.file) if path and not isinstance(path, dict)]
     header = Header("rirs", spec.sample_rate, simulator.mics).after(
         "rir", "rirs", files, scene=data, records=total, shard=shard, seed=seed
     )

@@ -1,24 +1,24 @@
 """Where training gets its clips: from a file, or from a scene that is simulated as training goes."""
 
 import tempfile
-from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from bltools.acoustics.scene import Scene
+from bltools.acoustics.layout import draw_layouts
+from bltools.acoustics.scene import load_scene
 from bltools.acoustics.simulator import Simulator
-from bltools.chance import Draws, digest
+from bltools.chance import Draws, digest, settle_seed
 from bltools.errors import InputError
 from bltools.geometry.directions import to_vectors
 from bltools.models.batches import Clips
 from bltools.signals.noise import SnrSpec
-from bltools.signals.sources import Signals
+from bltools.signals.sources import Names, Signals
 from bltools.stages.mix import mix
 from bltools.stages.rir import simulate
-from bltools.storage.files import Columns, Header, Records, take
+from bltools.storage.files import Columns, Header, Location, Records, holds_hdf5, load_records, take
 
 WINDOWS_PER_CLIP = 4
 SPARE_SECONDS = 0.3
@@ -27,6 +27,8 @@ SPARE_SECONDS = 0.3
 class StoredSupply:
     """Clips that are memory-mapped, from a temporary copy if they come through a pipe or are compressed."""
 
+    draws_arrays = False
+
     def __init__(self, records: Records, seed: int) -> None:
         labels, name = records.labels, records.header.name
         if "azimuth" not in labels:
@@ -34,6 +36,8 @@ class StoredSupply:
         _check_one_source(labels["azimuth"].size // len(records), name)
         self.header, self.seed, self.shape = records.header, seed, records.bulk.shape
         self.labels = {"snr": np.full(len(records), np.inf), "split": Draws(0, labels["id"]).splits()} | labels
+        self.longest = self.shape[2]
+        self.steepest = np.abs(np.nan_to_num(labels.get("elevation", 0))).max()
         has_source = ~np.isnan(labels["azimuth"].ravel())
         self.rows = {s: np.flatnonzero((self.labels["split"] == s) & has_source) for s in ("train", "validation")}
         for split, rows in self.rows.items():
@@ -70,18 +74,26 @@ class StoredSupply:
         return _clips([self.audio[row] for row in rows], take(self.labels, rows), self.header)
 
 
-@dataclass
 class SimulatedSupply:
     """New records for every batch, and a new array if the scene draws arrays."""
 
-    scene: Scene
-    signals: Signals
-    interferers: Signals | None
-    sir: SnrSpec | None
-    seed: int
+    longest = None
+    fingerprints = np.zeros(0, np.uint64)
 
-    def __post_init__(self) -> None:
+    def __init__(self, source: Any, signals: Names, interferers: Names, sir: SnrSpec | None, seed: int | None) -> None:
+        self.scene, data, files = load_scene(source)
         _check_one_source(self.scene.sources.count, "the scene")
+        self.signals, self.interferers, self.sir = Signals(signals), Signals(interferers) if interferers else None, sir
+        self.seed = settle_seed(self.scene.seed if seed is None else seed)
+        self.draws_arrays = self.scene.array.random is not None
+        header = Header("rirs", self.scene.sample_rate, self.simulator.mics)
+        header = header.after("rir", "rirs", files, scene=data, seed=self.seed)
+        options = {"interferers": self.interferers.names, "sir": sir} if self.interferers else {}
+        self.header = header.after("mix", "clips", self.signals.paths, signals=self.signals.names, **options)
+
+    @property
+    def steepest(self) -> float:
+        return np.abs(draw_layouts(self.simulator.scene, Draws(0, np.arange(500)))["elevation"]).max()
 
     def __getstate__(self) -> dict[str, Any]:
         return {key: value for key, value in self.__dict__.items() if key != "simulator"}
@@ -111,7 +123,17 @@ class SimulatedSupply:
             seed=self.seed,
             threads=1,
         )
-        return _clips(list(made.array()), made.labels, replace(made.header, mics=simulator.mics))
+        return _clips(list(made.array()), made.labels, made.header)
+
+
+def open_supply(
+    data: Location | Records | dict[str, Any], signals: Names, interferers: Names, sir: SnrSpec | None, seed: int | None
+) -> SimulatedSupply | StoredSupply:
+    if isinstance(data, dict) or not (isinstance(data, Records) or holds_hdf5(data)):
+        return SimulatedSupply(data, signals, interferers, sir, seed)
+    if signals or interferers:
+        raise InputError("--signals is for training on a scene; clips already have their sound")
+    return StoredSupply(load_records(data, "clips"), settle_seed(seed))
 
 
 def _clips(audio: list[np.ndarray], labels: Columns, header: Header) -> Clips:

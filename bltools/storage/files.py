@@ -190,6 +190,14 @@ def load(source: Location) -> Records | Predictions | Model:
         raise InputError(f"{name} is not a whole bltools file: it has no {error}") from error
 
 
+def holds_hdf5(source: Location) -> bool:
+    """Standard input counts as HDF5 also when it is empty or a terminal, for `load` to say what is wrong."""
+    if source != "-":
+        return hdf5.is_hdf5(Path(source))
+    stream: Any = sys.stdin.buffer
+    return sys.stdin.isatty() or stream.peek(1)[:1] in (b"", hdf5.SIGNATURE[:1])
+
+
 def load_records(source: Location | Records, kind: str) -> Records:
     records = _load_kind(source, kind)
     assert isinstance(records, Records)

@@ -29,13 +29,6 @@ class Output:
     def at(cls, place: "str | os.PathLike[str] | Output") -> "Output":
         return place if isinstance(place, Output) else cls(None if place == "-" else Path(place))
 
-    @property
-    def checkpoint(self) -> Path | None:
-        """Where a long job keeps its best result so far, until it has written this file."""
-        if self.path is None or self._is_device():
-            return None
-        return self.path.with_name(f"{self.path.stem}.checkpoint-{os.getpid()}{self.path.suffix}")
-
     def check(self, inputs: Iterable[Path], size: int = 0) -> None:
         """Refuse now what would fail, or destroy an input, after the work is done."""
         if self.path is None:
@@ -45,7 +38,7 @@ class Output:
             return
         if self.path.is_dir():
             raise InputError(f"{self.path} is a folder; give -o the name of a file")
-        if self._is_device():
+        if self.is_device:
             return
         if self.path.exists() and not self.keep_old and any(p.exists() and self.path.samefile(p) for p in inputs):
             raise InputError(f"{self.path} is an input of this command; give -o another name")
@@ -61,7 +54,7 @@ class Output:
             yield sys.stdout.buffer
             sys.stdout.buffer.flush()
             return
-        if self._is_device():
+        if self.is_device:
             with self.path.open("wb") as stream:
                 yield stream
             return
@@ -80,8 +73,25 @@ class Output:
         if self.keep_old:
             log.warning("wrote %s", self.path)
 
-    def _is_device(self) -> bool:
+    @property
+    def is_device(self) -> bool:
         return self.path is not None and self.path.exists() and not self.path.is_file()
+
+
+@contextmanager
+def checkpoint(target: Output | None) -> Iterator[Path | None]:
+    """Where a long job may keep its best result so far. The file stays only if the job does not finish."""
+    if target is None or target.path is None or target.is_device:
+        yield None
+        return
+    path = target.path.with_name(f"{target.path.stem}.checkpoint-{secrets.token_hex(2)}{target.path.suffix}")
+    try:
+        yield path
+    except BaseException:
+        if path.exists():
+            log.warning("stopped early; the best result so far is in %s", path)
+        raise
+    path.unlink(missing_ok=True)
 
 
 def _set_aside(path: Path) -> None:

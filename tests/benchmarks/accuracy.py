@@ -44,9 +44,8 @@ def by_snr(clips, values):
 
 def best_classical(clips, sizes):
     """At each SNR, the least mean error of any method, band and STFT, chosen on these very clips."""
-    searches = ["horizon"] + ["sphere"] * (
-        not Ambiguity(clips.header.mics).is_line and np.ptp(clips.header.mics[:, 2]) > 0
-    )
+    ambiguity = Ambiguity(clips.header.mics)
+    searches = ["horizon"] if ambiguity.is_line or ambiguity.is_flat else ["horizon", "sphere"]
     settings = itertools.product(peers.DOA, BANDS, sizes, searches)
     tried = (bltools.baseline(clips, method=m, band=b, nfft=n, search=s) for m, b, n, s in settings)
     return np.min([by_snr(clips, errors(predictions)[0]) for predictions in tried], axis=0)
