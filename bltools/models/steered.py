@@ -32,6 +32,7 @@ VIEWS = len(LOADINGS)
 FEATURES, FACTS = 12, 10
 MOST_MICS = 32
 LONGEST_SECONDS = 1.0
+BATCH_SECONDS = 3
 CLOSE = 10.0
 """Confidence is the probability of an error of at most so many degrees."""
 
@@ -63,8 +64,8 @@ class Block(nn.Module):
     def forward(self, x: torch.Tensor) -> torch.Tensor:
         y = self.norm(x)
         z = self.time(y.permute(0, 3, 1, 2)).permute(0, 2, 3, 1)
-        z = z + self.over_time(y.mean(dim=2, keepdim=True)) + self.over_bins(y.mean(dim=1, keepdim=True))
-        return x + self.bins(z.relu().permute(0, 3, 1, 2)).permute(0, 2, 3, 1)
+        z = z.add_(self.over_time(y.mean(dim=2, keepdim=True))).add_(self.over_bins(y.mean(dim=1, keepdim=True)))
+        return self.bins(z.relu_().permute(0, 3, 1, 2)).permute(0, 2, 3, 1).add_(x)
 
 
 class Pass(nn.Module):
@@ -84,11 +85,11 @@ class Pass(nn.Module):
     ) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor, torch.Tensor]:
         """`fine` is (windows, groups, frames, GROUP, detail). Gives it and `context` anew, and what to scan."""
         agreement = _grouped((steering.expected(belief) @ bins.outers * bins.scales).clamp(0, 1))
-        fine = fine + self.agreement(torch.cat([agreement, -0.5 * torch.log(1.003 - agreement)], dim=-1))
+        fine = self.agreement(torch.cat([agreement, -0.5 * torch.log(1.003 - agreement)], dim=-1)).add_(fine)
         context = self.blocks(context + self.down(fine.relu().flatten(3)))
-        fine = fine + self.up(context).unflatten(3, (GROUP, -1))
+        fine = self.up(context).unflatten(3, (GROUP, -1)).add_(fine)
         # A bin can count against a direction too: an echo's covariance is then taken off that of an onset.
-        weights = _ungrouped(functional.softplus(self.out(self.hidden(fine.relu()).relu())))
+        weights = _ungrouped(functional.softplus(self.out(self.hidden(fine.relu()).relu_())))
         plus, minus = weights.chunk(2, dim=2)
         total = (plus + minus).sum(dim=3, keepdim=True) + 1e-6
         # aᴴ Q a / aᴴ W a is then a floor, plus one, less the weighted mean of the bins' squared cosines with a.
@@ -253,7 +254,7 @@ class SteeredEstimator:
         size = windows.shape[2] // count
         stretches = windows[..., : count * size].reshape(*windows.shape[:2], count, size).swapaxes(1, 2)
         flat, found = stretches.reshape(-1, windows.shape[1], size), []
-        step = max(1, round((64 if self.taper.is_cuda else 1) * self.sample_rate / (size + 4 * self.size)))
+        step = max(1, round((64 if self.taper.is_cuda else BATCH_SECONDS) * self.sample_rate / (size + 4 * self.size)))
         for start in range(0, len(flat), step):
             answer = self.network(self.spectra(flat[start : start + step]), self.steering)
             found.append(torch.cat([answer.direction, answer.confidence.sigmoid()[:, None]], dim=1))

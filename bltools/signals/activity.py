@@ -31,3 +31,12 @@ def active_start(energy: np.ndarray, hop: int, samples: int, earliest: int, gene
     # The late ones must not be so few that every clip repeats them.
     starts = late if 3 * len(late) >= len(starts) else starts
     return int(starts[generator.integers(len(starts))])
+
+
+def above_pauses(powers: np.ndarray) -> np.ndarray:
+    """Which parts of a real recording hold its source: those within 15 dB of the loudest, and 5 dB over its floor.
+
+    A steady source is its own floor, so whatever is within 6 dB of the loudest always counts.
+    """
+    peak, floor = powers.max(), np.percentile(powers, 10)
+    return powers >= max(0.03 * peak, min(3 * floor, peak / 4))

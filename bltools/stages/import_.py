@@ -14,6 +14,7 @@ from bltools.acoustics.array_spec import load_array
 from bltools.chance import SPLITS, digest
 from bltools.errors import InputError, choice, within
 from bltools.localize.windows import slide
+from bltools.signals.activity import above_pauses
 from bltools.signals.speakers import assign_splits
 from bltools.storage import recordings
 from bltools.storage.audio import audio_files, resample
@@ -23,9 +24,6 @@ from bltools.storage.recordings import Recording
 from bltools.storage.tables import UNITS, Table, number, read_truth
 
 log = logging.getLogger(__name__)
-
-ACTIVE = 0.03
-"""A clip with less than this share of the power of its stretch's loudest is a pause, and has no direction."""
 
 LONGEST_RESPONSE = 30
 OWN_LABELS = ("id", "fingerprint", "seen", "time", "record", "samples")
@@ -94,13 +92,13 @@ def import_(
             if not np.isfinite(audio).all():
                 raise InputError(f"{stretch.recording.name} holds NaN or infinite samples")
             times.append(time)
-            powers.append(np.diff(audio).var() if audio.shape[1] > 1 else 0)
+            powers.append(audio.var(axis=1).mean())
             longest = max(longest, audio.shape[1] / stretch.recording.sample_rate)
         if not any(powers):
             raise InputError(
                 f"{table.path}, line {table.lines[stretch.rows[0]]}: that recording is silent or too short"
             )
-        kept.append(np.array(times)[np.array(powers) >= ACTIVE * max(powers)])
+        kept.append(np.array(times)[above_pauses(np.array(powers))])
         opening = next(stretch.recording.blocks(repeat(1 << 16)))
         prints.append(digest(opening.tobytes(), stretch.recording.paths[0].stat().st_size))
         pauses += len(times) - len(kept[-1])
