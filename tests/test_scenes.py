@@ -173,6 +173,7 @@ def test_bad_yaml(text, message):
         ("a.csv", "\ufeffMy array\r\n\r\nMic;Y;X\r\n1;0;0,04\r\n;;\r\n2;0,02;0\r\n3;-0,02;-0,04\r\n"),
         ("a.csv", "x (mm),y (mm),z (mm)\n40,0,0\n0,20,0\n-40,-20,0\n"),
         ("a.csv", 'x,y\n"0,04",0\n0,"0,02"\n"-0,04","-0,02"\n'),
+        ("a.csv", 'x,y,note\n0.04,0,"by the\nsocket"\n0,0.02,\n-0.04,-0.02,\n'),
         ("a.txt", "# metres\n4e-2 0 0\n0 2e-2 0\n-4e-2 -2e-2 0\n"),
         ("a.yaml", "mics: [[1.04, 1, 1], [1, 1.02, 1], [0.96, 0.98, 1]]\n"),
     ],
@@ -189,6 +190,7 @@ def test_geometry_files_as_people_save_them(name, text):
         ("x,y,z\n0,0,0\n0,1,0,0\n", "line 3: more values"),
         ("x,y,z\n0,0,0\n0.1,,0\n", "line 3: y is ''"),
         ("1,0,0,0\n2,0.1,0,0\n", "needs the header"),
+        ("1,0,0\n2,0.1,0\n3,0,0.1\n", "x or just numbering"),
     ],
 )
 def test_bad_geometry_files(text, message):

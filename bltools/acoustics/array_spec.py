@@ -89,6 +89,8 @@ def read_array(path: Path) -> Array:
         if isinstance(data, dict) and "file" in data:
             raise InputError(f"{path} only points to {data['file']}; name that file instead")
         return validate(Shape, {"mics": data} if isinstance(data, list) else data, str(path)).geometry
+    if path.suffix.lower() not in ("", ".csv", ".tsv", ".txt", ".dat"):
+        raise InputError(f"{path}: a geometry is a .csv table with the columns x, y and z, or a .yaml file")
     positions, lines = read_positions(path)
     try:
         return Array(arrays.centred(positions, lines))

@@ -40,6 +40,8 @@ class Simulator:
         self.shape = (sum(spec.count for spec in scene.emitters.values()), len(self.mics), samples)
         if 4 * math.prod(self.shape) > MAX_RECORD_BYTES:
             raise InputError(f"one record would be {self.shape} samples, over 1 GB; shorten simulation.duration")
+        for index in range(len(scene.room)):
+            self._check_rt60(index)
         self._rooms = lru_cache(64)(self._build_room)
         self._field = lru_cache(16)(self._make_field)
         self._fixed_walls = lru_cache(4096)(self._settle_fixed_walls)
@@ -55,9 +57,6 @@ class Simulator:
                 rows = labels["room"] == index
                 keys[rows] = draws.ids[rows] % self._period(spec)
         keys, firsts, inverse = np.unique(keys, return_index=True, return_inverse=True)
-        for row in firsts[labels["rt60"][firsts] > 0]:
-            method = self.scene.room[labels["room"][row]].method
-            reverberation.check_rt60(self._room(labels, row), labels["rt60"][row], method)
 
         def settle(part: np.ndarray) -> list[tuple[float, float, float]]:
             own = take(labels, firsts[part])
@@ -181,6 +180,14 @@ class Simulator:
                 corners = [c for v in (spec.position, array.position) if v for c in (v.lows, v.highs)]
                 ends.append(math.hypot(*np.ptp(np.array([*corners, [0, 0, 0]]), axis=0)))
         return max(ends) + np.linalg.norm(self.mics, axis=1).max() + 5 * array.position_error
+
+    def _check_rt60(self, index: int) -> None:
+        """For the hardest draw, so that no shard or training step fails where the others did not."""
+        spec = self.scene.room[index]
+        if spec.rt60 and spec.rt60.high > 0:
+            shortest = min(filter(None, spec.rt60.values), default=spec.rt60.low)
+            room = self._build_room(index, _largest_size(spec).tolist(), 0.5, spec.temperature.low)
+            reverberation.check_rt60(room, shortest, spec.method)
 
     def _check_direct_paths(self, labels: Columns) -> None:
         farthest = labels["distance"].max() + np.linalg.norm(self.mics, axis=1).max()

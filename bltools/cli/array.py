@@ -17,7 +17,7 @@ MEASURES = {
 
 
 def command(
-    geometry: Annotated[str | None, Argument(metavar="[PRESET|FILE]", help="Default: list the presets.")] = None,
+    geometry: Annotated[str | None, Argument(metavar="PRESET|FILE", help="Default: list the presets.")] = None,
     output: Annotated[str | None, Option("--output", "-o", metavar="PATH", help="A .png, .svg, .pdf or .csv.")] = None,
     check: Annotated[
         list[str] | None, Option(metavar="RECORDING", help="One source, at --azimuth. Repeatable.")
@@ -27,7 +27,9 @@ def command(
     channels: o.Channels = None,
     form: Annotated[str, Option("--format", metavar="table|json")] = "table",
 ) -> None:
-    """List the presets, draw an array, or check one against recordings. A failed check exits with 3.
+    """List, draw or check arrays.
+
+    A failed check exits with 3.
 
     \b
     bl array respeaker-usb -o array.png

@@ -7,7 +7,7 @@ from bltools.cli import options as o
 
 
 def command(
-    sources: Annotated[list[str] | None, Argument(metavar="[RECORDINGS]...", help="Files or folders.")] = None,
+    sources: Annotated[list[str] | None, Argument(metavar="RECORDINGS...", help="Files or folders.")] = None,
     output: o.Out = None,
     truth: Annotated[str | None, Option(metavar="CSV", help="Columns file and azimuth. Default: truth.csv.")] = None,
     array: o.Array = None,
@@ -16,7 +16,7 @@ def command(
     duration: Annotated[float, Option(metavar="S", help="Seconds in a clip.")] = 1.0,
     rate: Annotated[int | None, Option(metavar="HZ", help="Default: that of the first recording.")] = None,
 ) -> None:
-    """Make labelled clips from recordings, or a rirs file from measured responses.
+    """Label real recordings or measured responses.
 
     \b
     bl import takes/ --truth truth.csv --array uma8 | bl infer | bl score

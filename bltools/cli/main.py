@@ -10,10 +10,11 @@ from typing import Annotated, NoReturn
 import typer
 
 from bltools.cli import array, augment, baseline, import_, infer, info, mix, rir, score, train
+from bltools.cli.display import printable
 from bltools.errors import InputError
 from bltools.version import VERSION
 
-app = typer.Typer(no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
+app = typer.Typer(rich_markup_mode=None, pretty_exceptions_enable=False)
 for module in (rir, mix, augment, train, infer, baseline, score, info, array, import_):
     app.command(module.__name__.rpartition(".")[2].rstrip("_"))(module.command)
 
@@ -38,14 +39,14 @@ def _root(
 def main() -> None:
     # Stages run a thread on each core already; BLAS threads beside them would only spin.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    name = " ".join(["bl", *(word for word in sys.argv[1:2] if word.isalpha())])
+    name = " ".join(["bl", *{command.name or "" for command in app.registered_commands}.intersection(sys.argv[1:2])])
     handler = logging.StreamHandler()
     handler.setFormatter(logging.Formatter(f"{name}: %(message)s"))
     logging.getLogger("bltools").addHandler(handler)
     signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))  # so that partial files are removed
     _tune_linux()
     try:
-        sys.exit(app(prog_name="bl", standalone_mode=False))
+        sys.exit(app(sys.argv[1:] or ["--help"], prog_name="bl", standalone_mode=False))
     except (InputError, MemoryError) as error:
         _fail(name, str(error) or "out of memory")
     except OSError as error:
@@ -55,12 +56,11 @@ def main() -> None:
     except Exception as error:
         if not hasattr(error, "format_message"):  # typer exports no base class for its usage errors
             raise
-        message = error.format_message()
-        _fail(name, message if "\n" in message else f"{message.rstrip('.')}; see {name} --help", 2)
+        _fail(name, f"{error.format_message().rstrip('.')}; see {name} --help", 2)
 
 
 def _fail(name: str, message: str, status: int = 1) -> NoReturn:
-    print(message if "\n" in message else f"{name}: {message}", file=sys.stderr)
+    print(f"{name}: {printable(message)}", file=sys.stderr)
     sys.exit(status)
 
 

@@ -6,7 +6,7 @@ from typer import Argument, Option
 
 from bltools.errors import InputError
 
-Input = Annotated[str, Argument(metavar="[INPUT]", help="A file, or - for standard input.", show_default=False)]
+Input = Annotated[str, Argument(metavar="INPUT", help="A file, or - for standard input.", show_default=False)]
 Out = Annotated[str | None, Option("--output", "-o", metavar="PATH", help="Write here, not to standard output.")]
 Seed = Annotated[int | None, Option(metavar="N", help="Default: a fresh one, which the output records.")]
 Threads = Annotated[int | None, Option(metavar="N", help="Default: one for each core.")]
@@ -23,7 +23,7 @@ GainError = Annotated[float, Option(metavar="DB", help="Standard deviation of ea
 PhaseError = Annotated[float, Option(metavar="DEGREES", help="Standard deviation of each microphone's phase.")]
 
 Audio = Annotated[
-    list[str] | None, Argument(metavar="[INPUT]...", help="Clips, recordings, a folder, or - for standard input.")
+    list[str] | None, Argument(metavar="INPUT...", help="Clips, recordings, a folder, or - for standard input.")
 ]
 Array = Annotated[str | None, Option(metavar="PRESET|FILE", help="The array that made a recording.")]
 Channels = Annotated[str | None, Option(metavar="1,2,3,4", help="Each microphone's channel, counted from 0.")]

@@ -9,7 +9,7 @@ from bltools.cli.display import table
 
 
 def command(
-    predictions: Annotated[list[str] | None, Argument(metavar="[PREDS]...", help="Files, or - (default).")] = None,
+    predictions: Annotated[list[str] | None, Argument(metavar="PREDS...", help="Files, or - (default).")] = None,
     by: Annotated[list[str] | None, Option(metavar="LABEL", help="A row for each value. Repeatable.")] = None,
     form: Annotated[str | None, Option("--format", metavar="table|csv|json", help="Default: table.")] = None,
     output: o.Out = None,

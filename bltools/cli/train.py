@@ -10,7 +10,7 @@ from bltools.cli.display import progress
 
 
 def command(
-    data: Annotated[str, Argument(metavar="[CLIPS|SCENE]", help="A file, or - for standard input.")] = "-",
+    data: Annotated[str, Argument(metavar="CLIPS|SCENE", help="A file, or - for standard input.")] = "-",
     output: Annotated[str | None, Option("--output", "-o", metavar="PATH", help="Default: model.h5.")] = None,
     arch: Annotated[str | None, Option(metavar="NAME", help="beamlearning (default) or steered.")] = None,
     task: Annotated[str | None, Option(metavar="NAME", help="regression (default) or classification.")] = None,

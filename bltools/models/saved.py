@@ -38,9 +38,9 @@ class Learnt:
 
     sources = 1
 
-    def __init__(self, model: Model, device: str) -> None:
+    def __init__(self, model: Model, name: str, device: str) -> None:
         self.network = restore(model).to(device).eval()
-        self.name: str = model.config["arch"]
+        self.name = name
         self.min_confidence = self.network.min_confidence
         self.needs_every_mic = not self.network.suits_any_array
 

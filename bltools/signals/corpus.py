@@ -59,7 +59,7 @@ class Corpus:
         self.folder, self.files = (root, audio_files(root)) if root.is_dir() else (root.parent, [root.name])
         if not self.files:
             raise InputError(f"{root} holds no audio files; give a folder with WAV, FLAC, OGG, MP3 or the like")
-        self.keep_channels = keep_channels
+        self.paths, self.keep_channels = (root,), keep_channels
         self._frames: dict[str, tuple[int, int]] = {}
         self._faults: dict[str, str] = {}
         self._parts: dict[str, list[int]] = {}
@@ -82,10 +82,6 @@ class Corpus:
 
     def __setstate__(self, state: dict[str, object]) -> None:
         self.__dict__.update(state, _lock=threading.Lock())
-
-    @property
-    def paths(self) -> list[Path]:
-        return [self.folder / file for file in self.files]
 
     def choose(self, draws: Draws, splits: np.ndarray) -> Columns:
         """For each record, a file of its split."""

@@ -30,7 +30,7 @@ def infer(
     if sources != 1:
         raise InputError(f"--sources is {sources}, but the networks find one source; use bl baseline for more")
     how, stored = Reading(**reading), open_model(model)
-    method = Learnt(stored, network_device(device))
+    method = Learnt(stored, "builtin" if model == "builtin" else stored.config.get("arch", ""), network_device(device))
     made = locate(audio, method, how, threads, stored.header.mics if method.needs_every_mic else None)
 
     def parts() -> Iterator[Rows]:

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from bltools.errors import InputError
-from bltools.storage.typed import read_text
+from bltools.storage.typed import MAX_BYTES, read_text
 
 LENGTHS = {"": 1.0, "m": 1.0, "metres": 1.0, "meters": 1.0, "cm": 0.01, "mm": 0.001}
 ANGLES = {"": 1.0, "deg": 1.0, "degrees": 1.0, "°": 1.0, "rad": 180 / math.pi, "radians": 180 / math.pi}
@@ -49,7 +49,7 @@ def number(cell: str) -> float | None:
 
 def read_positions(path: Path) -> tuple[np.ndarray, list[int]]:
     """Positions in metres, and the line of each. Without a header, a table has just x, y and optionally z."""
-    rows = _cells(read_text(path))
+    rows = _cells(path)
     table = _under_header(path, rows, {"x", "y"})
     if table is None:
         first = next((n for n, cells in rows.items() if any(number(cell) is not None for cell in cells)), 0)
@@ -57,28 +57,32 @@ def read_positions(path: Path) -> tuple[np.ndarray, list[int]]:
         columns = [list(column) for column in zip(*rows.values(), strict=False) if any(column)]
         if len(columns) not in (2, 3) or any(sum(map(bool, cells)) > len(columns) for cells in rows.values()):
             raise InputError(f"{path} needs the header x,y,z, or just those three numbers on each line")
+        if columns[0] in ([str(start + k) for k in range(len(rows))] for start in (0, 1)):
+            raise InputError(f"{path}: the first column may be x or just numbering; add a header such as mic,x,y")
         table = Table(path, list(rows), dict(zip("xyz", columns, strict=False)), {})
     heights = table.numbers("z", None if "z" in table.columns else 0)
     return np.stack([table.numbers("x"), table.numbers("y"), heights], axis=1), table.lines
 
 
 def read_truth(path: Path) -> Table:
-    table = _under_header(path, _cells(read_text(path, 100 << 20)), {"file", "azimuth"})
+    table = _under_header(path, _cells(path, 100 << 20), {"file", "azimuth"})
     if table is None or not table.lines:
         raise InputError(f"{path} needs a header with the columns file and azimuth, and a row for each recording")
     return table
 
 
-def _cells(text: str) -> dict[int, list[str]]:
-    """The cells of each line that has any, by line number."""
-    lines = {n: line for n, line in enumerate(text.splitlines(), 1) if line.strip() and not line.startswith("# ")}
+def _cells(path: Path, limit: int = MAX_BYTES) -> dict[int, list[str]]:
+    """The cells of each row that has any, by line number."""
+    lines = ["" if line.startswith("# ") else line.strip(" ") for line in read_text(path, limit).splitlines()]
+    filled = [line for line in lines if line]
     # A comma may be a decimal one, so it separates only where nothing else does.
-    separator = next((s for s in ";\t|," if sum(s in line for line in lines.values()) >= len(lines) / 2), " ")
-    rows = {
-        n: [cell.strip() for cell in next(csv.reader([line.strip(" ")], delimiter=separator, skipinitialspace=True))]
-        for n, line in lines.items()
-    }
-    return {n: cells for n, cells in rows.items() if any(cells)}
+    separator = next((s for s in ";\t|," if sum(s in line for line in filled) >= len(filled) / 2), " ")
+    reader = csv.reader((line + "\n" for line in lines), delimiter=separator, skipinitialspace=True)
+    try:
+        rows = [(reader.line_num, [cell.strip() for cell in cells]) for cells in reader]
+    except csv.Error as error:
+        raise InputError(f"{path}, line {reader.line_num}: {error}; is a quotation mark missing?") from error
+    return {line: cells for line, cells in rows if any(cells)}
 
 
 def _under_header(path: Path, rows: dict[int, list[str]], required: set[str]) -> Table | None:
