@@ -11,6 +11,7 @@ import numpy as np
 from bltools.acoustics.room import Room
 
 SIXTY_DB = 6 * np.log(10)
+_DEPTHS = np.geomspace(0.1, 3000, 40)
 
 
 @cache
@@ -41,17 +42,25 @@ def arrivals(room: Room, metres: np.ndarray, share: np.ndarray | float = 1.0) ->
     return (left**2 * share) @ weights / (4 * np.pi * room.volume), amplitude * (not room.negative)
 
 
-def reverberation_time(room: Room) -> np.ndarray:
-    """For each band, twice the time in which the backward-summed energy falls from -5 to -35 dB."""
+def reverberation_time(room: Room, band: int | slice = slice(None)) -> float:
+    """In the slowest of these bands, twice the time in which the backward-summed energy falls from -5 to -35 dB."""
     vectors, weights = octant()
     rates = room.loss @ vectors.T + (0 if room.air is None else room.air[:, None]) + 1e-9
     times = []
-    for rate in rates:
-        metres = np.geomspace(0.1, 3000, 40) / (rate @ weights)
+    for rate in np.atleast_2d(rates[band if len(rates) > 1 else 0]):
+        metres = _DEPTHS / (rate @ weights)
         drop = -np.log10(np.exp(-np.outer(metres, rate)) @ (weights / rate) / (weights @ (1 / rate)) + 1e-300)
         start, end = np.interp([0.5, 3.5], drop, metres)
         times.append(2 * (end - start) / room.sound_speed)
-    return np.array(times)
+    return max(times)
+
+
+def rough_time(room: Room) -> float:
+    """Near `reverberation_time` for walls that leave 1 / e, and far quicker: from the slope half-way down."""
+    vectors, weights = octant()
+    rates = vectors @ (1 / room.box)
+    left = weights * np.exp(-5.5 * rates / (rates @ weights))
+    return SIXTY_DB * (left @ (1 / rates)) / (left.sum() * room.sound_speed)
 
 
 def sabine_product(room: Room) -> float:

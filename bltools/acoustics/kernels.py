@@ -24,80 +24,121 @@ MIC_GROUP = 4
 BLOCK = 1024
 """Images handled at a time: few enough to stay in the first-level cache."""
 
-FAINTEST = 1e-6
-"""An image is left out once the walls have taken 120 dB from it, far below the error of its delay filter."""
+LANES = 8
+"""Octave bands lie side by side in memory, so that one vector operation serves them all."""
 
 HELD_TAPS = DECIMATOR_TAPS // 4
 """Filter taps applied in one pass: few enough to stay in registers."""
 
 
-@intrinsic
-def _add_four(_context: Any, target: Any, at: Any, source: Any, start: Any, gain: Any) -> Any:
-    """`target[at : at + 4] += gain * source[start : start + 4]` as one vector operation."""
+Axis = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]
+"""Images along one axis, in order: offsets, gains (images, lanes), their loudest, and -1 if mirrored, else 1."""
+
+Listening = tuple[np.ndarray, np.ndarray, np.ndarray, float]
+"""Microphones (mics, 3), their patterns, the source's pattern, and the path length at which listening ends.
+
+A pattern (w, x, y, z) has gain w + (x, y, z) · u toward the unit vector u.
+"""
+
+Lattice = tuple[tuple[Axis, Axis, Axis], float, float, float]
+"""Three axes and which of their combinations count: within a reach, and either within a second one or loud enough."""
+
+
+def _vector_operation(width: int, adds: bool) -> Any:
+    """`target[at : at + width] = gain * source[start : start + width]`, or `+=`, as one vector operation."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        four = ir.VectorType(ir.FloatType(), 4)
+        vector = ir.VectorType(ir.FloatType(), width)
 
         def address(k: int) -> Any:
             array = context.make_array(signature.args[k])(context, builder, args[k])
-            return builder.bitcast(builder.gep(array.data, [args[k + 1]]), four.as_pointer())
+            return builder.bitcast(builder.gep(array.data, [args[k + 1]]), vector.as_pointer())
 
-        gains = builder.insert_element(four(ir.Undefined), args[4], ir.IntType(32)(0))
-        gains = builder.shuffle_vector(gains, gains, ir.VectorType(ir.IntType(32), 4)(None))
-        taps = builder.fmul(gains, builder.load(address(2), align=4), flags=["contract"])
-        total = builder.fadd(builder.load(address(0), align=4), taps, flags=["contract"])
-        builder.store(total, address(0), align=4)
+        gains = builder.insert_element(vector(ir.Undefined), args[4], ir.IntType(32)(0))
+        gains = builder.shuffle_vector(gains, gains, ir.VectorType(ir.IntType(32), width)(None))
+        scaled = builder.fmul(gains, builder.load(address(2), align=4), flags=["contract"])
+        if adds:
+            scaled = builder.fadd(builder.load(address(0), align=4), scaled, flags=["contract"])
+        builder.store(scaled, address(0), align=4)
         return context.get_dummy_value()
 
-    return types.void(target, at, source, start, gain), generate
+    def operate(_context: Any, target: Any, at: Any, source: Any, start: Any, gain: Any) -> Any:
+        return types.void(target, at, source, start, gain), generate
+
+    return intrinsic(operate)
+
+
+_add_taps, _add_lanes = _vector_operation(4, adds=True), _vector_operation(LANES, adds=True)
+_set_lanes = _vector_operation(LANES, adds=False)
+
+
+@compiled
+def _mirror_axis(
+    length: float, source: float, centre: float, reflection: np.ndarray, reach: float, gain: float
+) -> Axis:
+    """`reflection` is (2, bands), for the walls at 0 and at `length`."""
+    first = last = 0
+    if reflection.any():
+        round_trip = min(max(np.abs(reflection[0] * reflection[1]).max(), 1e-9), 1 - 1e-6)
+        audible = 2 * int(np.log(1e-9) / np.log(round_trip)) + 1
+        first, last = max(int((centre - reach) // length), -audible), min(int((centre + reach) // length), audible)
+    count, bands = last - first + 1, reflection.shape[1]
+    offsets, peaks, signs = np.empty(count, np.float32), np.zeros(count, np.float32), np.empty(count, np.float32)
+    gains = np.zeros((count, 1 if bands == 1 else LANES), np.float32)
+    for i, n in enumerate(range(first, last + 1)):
+        offsets[i] = (n * length + (length - source if n % 2 else source) if n else source) - centre
+        signs[i] = -1 if n % 2 else 1
+        high = abs((n + 1) // 2)
+        for band in range(bands):
+            walls = reflection[0, band] ** (abs(n) - high) * reflection[1, band] ** high
+            gains[i, band] = gain * walls if abs(walls) > 1e-9 else 0  # smaller products go subnormal, and slow
+            peaks[i] = max(peaks[i], abs(walls))
+    return offsets, gains, peaks, signs
 
 
 @njit(cache=True)  # too short a call to be worth giving up the interpreter's lock for
-def mirror_axis(
-    length: float, source: float, centre: float, reflection: np.ndarray, reach: float
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The images of a source along one axis of a box, in order, that lie within `reach` of `centre`.
+def lay_out(
+    size: np.ndarray,
+    reflection: np.ndarray,
+    source: np.ndarray,
+    source_pattern: np.ndarray,
+    mics: np.ndarray,
+    patterns: np.ndarray,
+    scale: float,
+    limit: float,
+    is_box: bool,
+) -> tuple[tuple[Axis, Axis, Axis], Listening, float]:
+    """From metres in the room to grid points, `scale` to the metre, around the array's centre. Also gives the reach.
 
-    `reflection` is (2, bands), for the walls at 0 and at `length`. Gives offsets from the centre,
-    gains (bands, images), and -1 for the images that are mirrored, 1 for the others.
+    A box's axes are put in the order that makes the last one's rows longest. That one has the gain 1 / 4π.
     """
-    first, last = int((centre - reach) // length), int((centre + reach) // length)
-    round_trip = min(max(np.abs(reflection[0] * reflection[1]).max(), FAINTEST), 1 - FAINTEST)
-    audible = 2 * int(np.log(FAINTEST) / np.log(round_trip)) + 3
-    first, last = max(first, -audible), min(last, audible)
-    offsets = np.empty(last - first + 1, np.float32)
-    mirrored = np.empty_like(offsets)
-    gains = np.empty((reflection.shape[1], len(offsets)), np.float32)
-    for i, n in enumerate(range(first, last + 1)):
-        offsets[i] = n * length + (length - source if n % 2 else source) - centre
-        mirrored[i] = -1 if n % 2 else 1
-        high = abs((n + 1) // 2)
-        for band in range(len(gains)):
-            gain = reflection[0, band] ** (abs(n) - high) * reflection[1, band] ** high
-            gains[band, i] = gain if abs(gain) > 1e-9 else 0  # products of smaller gains go subnormal, and slow
-    return offsets, gains, mirrored
+    order = np.argsort(-size) if is_box else np.arange(3)
+    moved, turned = np.empty(mics.shape, np.float32), patterns.astype(np.float32)
+    emitted, centre = source_pattern.astype(np.float32), mics.sum(axis=0) / len(mics)
+    for place, k in enumerate(order):
+        emitted[1 + place] = source_pattern[1 + k]
+        for m in range(len(mics)):
+            moved[m, place], turned[m, 1 + place] = (mics[m, k] - centre[k]) * scale, patterns[m, 1 + k]
+    reach = limit + np.sqrt((moved**2).sum(axis=1).max())
+    x, y, z = [
+        _mirror_axis(size[k] * scale, source[k] * scale, centre[k] * scale, reflection[k], reach, gain)
+        for k, gain in zip(order, (1.0, 1.0, scale / (4 * np.pi)))  # noqa: B905 - numba's zip has no `strict`
+    ]
+    return (x, y, z), (moved, turned, emitted, limit), reach
 
 
 @compiled
 def add_images(
-    images: np.ndarray,
-    count: int,
-    mics: np.ndarray,
-    patterns: np.ndarray,
-    source_pattern: np.ndarray,
-    limit: float,
-    table: np.ndarray,
-    grid: np.ndarray,
+    images: np.ndarray, walls: np.ndarray, count: int, listening: Listening, table: np.ndarray, grid: np.ndarray
 ) -> None:
-    """Add the first `count` images that arrive before `limit` to `grid` (mics, bands, points), with gain 1 / d.
+    """Add the first `count` images to `grid` (mics, points, lanes), each with gain `walls` (images, lanes) over d.
 
-    The rows of `images` are x, y, z, the signs by which the source is mirrored along each, and a gain for each
-    band. A pattern (w, x, y, z) has gain w + (x, y, z) · u toward the unit vector u.
+    The rows of `images` are x, y, z and the signs by which the source is mirrored along each.
     """
+    mics, patterns, source_pattern, limit = listening
     taps, phases = table.shape[1], np.float32(table.shape[0] - 1)
-    flat_table, end = table.reshape(-1), np.float32(limit)
-    points, rows = np.empty(count, np.uint32), np.empty(count, np.uint32)
-    gains, scaled = np.empty(count, np.float32), np.empty(count, np.float32)
+    flat_table, flat_walls, end = table.reshape(-1), walls.reshape(-1), np.float32(limit)
+    points, rows, gains = np.empty(count, np.uint32), np.empty(count, np.uint32), np.empty(count, np.float32)
     x, y, z = images[0], images[1], images[2]
     for m in range(len(mics)):
         mx, my, mz = mics[m]
@@ -114,126 +155,122 @@ def add_images(
                 ux, uy, uz = (x[i] - mx) * gains[i], (y[i] - my) * gains[i], (z[i] - mz) * gains[i]
                 emitted = v - sx * images[3, i] * ux - sy * images[4, i] * uy - sz * images[5, i] * uz
                 gains[i] *= emitted * (w + px * ux + py * uy + pz * uz)
-        for band in range(grid.shape[1]):
-            walls = images[6 + band]
+        if grid.shape[2] == 1:
             for i in range(uintp(count)):
-                scaled[i] = gains[i] * walls[i]
-            for tap in range(0, taps, 4):
-                target, source = grid[m, band, MARGIN + 1 - taps // 2 + tap :], flat_table[tap:]
+                gains[i] *= flat_walls[i]
+        for tap in range(0, taps, 4):
+            target, source = grid[m, MARGIN + 1 - taps // 2 + tap :].reshape(-1), flat_table[tap:]
+            if grid.shape[2] == 1:
                 for i in range(uintp(count)):
-                    _add_four(target, uintp(points[i]), source, uintp(rows[i]), scaled[i])
+                    _add_taps(target, uintp(points[i]), source, uintp(rows[i]), gains[i])
+                continue
+            for i in range(uintp(count)):
+                point, row, gain = uintp(points[i]), uintp(rows[i]), gains[i]
+                for k in range(uintp(4)):
+                    _add_lanes(target, (point + k) * uintp(LANES), flat_walls, i * uintp(LANES), gain * source[row + k])
 
 
 @compiled
-def relative_peaks(gains: np.ndarray) -> np.ndarray:
-    """For each image of an axis, its gain in its loudest band, over that of the source itself."""
-    peaks = np.array([np.abs(gains[:, i]).max() for i in range(gains.shape[1])])
-    return peaks / max(peaks.max(), 1e-30)
+def _add_lattice(lattice: Lattice, listening: Listening, table: np.ndarray, grid: np.ndarray) -> None:
+    axes, reach, sure, faintest = lattice
+    (xs, x_gains, x_peak, x_signs), (ys, y_gains, y_peak, y_signs), (zs, z_gains, z_peak, z_signs) = axes
+    lanes, nearest, is_directed = grid.shape[2], int(np.argmin(np.abs(zs))), listening[2][0] != 1
+    room = BLOCK + len(zs) + LANES  # rows are written in whole vectors, past their ends
+    images, walls = np.zeros((6, room), np.float32), np.empty((room, lanes), np.float32)
+    flat_images, flat_walls, plane = images.reshape(-1), walls.reshape(-1), np.empty(lanes, np.float32)
+    ones, one = np.ones(LANES, np.float32), np.float32(1)
+    long_zs, long_gains = np.concatenate((zs, ones)), np.concatenate((z_gains.reshape(-1), ones))
 
+    def counts(flat: float, peak: float, k: int) -> bool:
+        square = flat + zs[k] ** 2
+        return square <= reach**2 and (square <= sure**2 or peak * z_peak[k] >= faintest)
 
-@compiled
-def add_lattice(
-    axes: tuple[tuple[np.ndarray, np.ndarray, np.ndarray], ...],
-    reach: float,
-    mics: np.ndarray,
-    patterns: np.ndarray,
-    source_pattern: np.ndarray,
-    limit: float,
-    table: np.ndarray,
-    grid: np.ndarray,
-) -> None:
-    """`add_images` for each combination of three `mirror_axis` lists within `reach` of the centre."""
-    (xs, x_gains, x_signs), (ys, y_gains, y_signs), (zs, z_gains, z_signs) = axes
-    x_peak, y_peak, z_peak = relative_peaks(x_gains), relative_peaks(y_gains), relative_peaks(z_gains)
-    bands, nearest = grid.shape[1], int(np.argmin(np.abs(zs)))
-    images = np.zeros((6 + bands, BLOCK + len(zs)), np.float32)
     count = 0
     for i in range(len(xs)):
         first, last = nearest, nearest + 1
         for j in range(len(ys)):
-            chord, peak = reach**2 - xs[i] ** 2 - ys[j] ** 2, x_peak[i] * y_peak[j]
-            if chord < 0 or peak < FAINTEST:
+            x, y = xs[i], ys[j]
+            flat, peak = x * x + y * y, x_peak[i] * y_peak[j]
+            if not counts(flat, peak, nearest):
                 continue
             # Images get farther and fainter toward both ends of a row, and the ends move little between rows.
-            while first > 0 and zs[first - 1] ** 2 <= chord and peak * z_peak[first - 1] >= FAINTEST:
+            while first > 0 and counts(flat, peak, first - 1):
                 first -= 1
-            while first < nearest and (zs[first] ** 2 > chord or peak * z_peak[first] < FAINTEST):
+            while first < nearest and not counts(flat, peak, first):
                 first += 1
-            while last < len(zs) and zs[last] ** 2 <= chord and peak * z_peak[last] >= FAINTEST:
+            while last < len(zs) and counts(flat, peak, last):
                 last += 1
-            while last > nearest + 1 and (zs[last - 1] ** 2 > chord or peak * z_peak[last - 1] < FAINTEST):
+            while last > nearest + 1 and not counts(flat, peak, last - 1):
                 last -= 1
             n, at, k0 = uintp(last - first), uintp(count), uintp(first)
-            x, y = xs[i], ys[j]
-            for k in range(n):
-                images[0, at + k], images[1, at + k], images[2, at + k] = x, y, zs[k0 + k]
-            if source_pattern[0] != 1:
+            for k in range(0, last - first, LANES):
+                _set_lanes(flat_images, count + k, ones, 0, x)
+                _set_lanes(flat_images, room + count + k, ones, 0, y)
+                _set_lanes(flat_images, 2 * room + count + k, long_zs, first + k, one)
+                if lanes == 1:
+                    _set_lanes(flat_walls, count + k, long_gains, first + k, x_gains[i, 0] * y_gains[j, 0])
+            if is_directed:
                 for k in range(n):
-                    images[3, at + k], images[4, at + k] = x_signs[i], y_signs[j]
-                    images[5, at + k] = z_signs[k0 + k]
-            for band in range(bands):
-                gain = x_gains[band, i] * y_gains[band, j]
+                    images[3, at + k], images[4, at + k], images[5, at + k] = x_signs[i], y_signs[j], z_signs[k0 + k]
+            if lanes > 1:
+                for lane in range(LANES):
+                    plane[lane] = x_gains[i, lane] * y_gains[j, lane]
+                row = to_fixed_tuple(plane, LANES)
                 for k in range(n):
-                    images[6 + band, at + k] = gain * z_gains[band, k0 + k]
+                    _set_lanes(flat_walls, (at + k) * uintp(LANES), long_gains, (k0 + k) * uintp(LANES), one)
+                    for lane in range(uintp(LANES)):
+                        flat_walls[(at + k) * uintp(LANES) + lane] *= row[lane]
             count += last - first
             if count >= BLOCK:
-                add_images(images, count, mics, patterns, source_pattern, limit, table, grid)
+                add_images(images, walls, count, listening, table, grid)
                 count = 0
-    add_images(images, count, mics, patterns, source_pattern, limit, table, grid)
+    add_images(images, walls, count, listening, table, grid)
 
 
 @compiled
 def sum_lattice(
-    axes: tuple[tuple[np.ndarray, np.ndarray, np.ndarray], ...],
-    reach: float,
-    mics: np.ndarray,
-    patterns: np.ndarray,
-    source_pattern: np.ndarray,
-    limit: float,
-    table: np.ndarray,
-    decimator: np.ndarray,
-    out: np.ndarray,
+    lattice: Lattice, listening: Listening, table: np.ndarray, decimator: np.ndarray, out: np.ndarray
 ) -> None:
-    """Fill `out` (mics, bands, samples) by `add_lattice` and `decimate`, a few microphones at a time."""
-    for first in range(0, len(mics), MIC_GROUP):
-        last = min(first + MIC_GROUP, len(mics))
+    """Fill `out` (mics, bands, samples) with a box's images, a few microphones at a time."""
+    mics, patterns, source_pattern, limit = listening
+    step = MIC_GROUP if out.shape[1] == 1 else 1
+    for first in range(0, len(mics), step):
+        last = min(first + step, len(mics))
         grid = empty_grid(out[first:last], decimator)
-        add_lattice(axes, reach, mics[first:last], patterns[first:last], source_pattern, limit, table, grid)
+        _add_lattice(lattice, (mics[first:last], patterns[first:last], source_pattern, limit), table, grid)
         decimate(grid, decimator, out[first:last])
 
 
 @compiled
 def empty_grid(out: np.ndarray, decimator: np.ndarray) -> np.ndarray:
     mics, bands, samples = out.shape
-    return np.zeros((mics, bands, (2 if len(decimator) else 1) * samples + 2 * MARGIN), np.float32)
+    points = (2 if len(decimator) else 1) * samples + 2 * MARGIN
+    return np.zeros((mics, points, 1 if bands == 1 else LANES), np.float32)
 
 
 @compiled
-def decimate(grids: np.ndarray, taps: np.ndarray, outs: np.ndarray) -> None:
-    """Filter doubled grids with `taps`, and keep every second point. With no taps, they are at the sample rate."""
-    grid, out = grids.reshape(-1, grids.shape[2]), outs.reshape(-1, outs.shape[2])
-    if not len(taps):
-        for row in range(len(out)):
-            for n in range(out.shape[1]):
-                out[row, n] = grid[row, MARGIN + n]
-        return
-    half = DECIMATOR_TAPS // 2
+def decimate(grid: np.ndarray, taps: np.ndarray, out: np.ndarray) -> None:
+    """Filter a doubled grid with `taps`, and keep every second point. With no taps, it is at the sample rate."""
+    half, lanes = DECIMATOR_TAPS // 2, grid.shape[2]
     phase = np.empty(BLOCK + half, np.float32)
-    for row in range(len(out)):
-        for start in range(0, out.shape[1], BLOCK):
-            target = out[row, start : start + BLOCK]
-            target[:] = 0
-            for parity in range(2):
-                source = grid[row, MARGIN - half + 2 * start + parity :]
-                for n in range(uintp(len(target) + half)):
-                    phase[n] = source[uintp(2) * n]
-                for first in range(0, half, HELD_TAPS):
-                    held, shifted = to_fixed_tuple(taps[2 * first + parity :: 2], HELD_TAPS), phase[first:]
-                    for n in range(uintp(len(target))):
-                        total = target[n]
-                        for k in range(uintp(HELD_TAPS)):
-                            total += held[k] * shifted[n + k]
-                        target[n] = total
+    for m in range(len(out)):
+        points = grid[m].reshape(-1)
+        for start in range(0, out.shape[2], BLOCK):
+            for band in range(out.shape[1]):
+                target = out[m, band, start : start + BLOCK]
+                for n in range(len(target)):
+                    target[n] = 0 if len(taps) else grid[m, MARGIN + start + n, band]
+                for parity in range(2 if len(taps) else 0):
+                    source = points[(MARGIN - half + 2 * start + parity) * lanes + band :]
+                    for n in range(uintp(len(target) + half)):
+                        phase[n] = source[uintp(2) * n] if lanes == 1 else source[uintp(2 * LANES) * n]
+                    for first in range(0, half, HELD_TAPS):
+                        held, shifted = to_fixed_tuple(taps[2 * first + parity :: 2], HELD_TAPS), phase[first:]
+                        for n in range(uintp(len(target))):
+                            total = target[n]
+                            for k in range(uintp(HELD_TAPS)):
+                                total += held[k] * shifted[n + k]
+                            target[n] = total
 
 
 @compiled

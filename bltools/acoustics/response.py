@@ -7,7 +7,7 @@ from functools import lru_cache
 import numpy as np
 
 from bltools.acoustics import kernels, tail
-from bltools.acoustics.images import LatticeSum, plan_order, sum_images, sum_lattice
+from bltools.acoustics.images import LatticeSum, plan_order, sum_images
 from bltools.acoustics.materials import BANDS
 from bltools.acoustics.room import Placement, Room, Sampling
 
@@ -24,8 +24,12 @@ def exact_samples(room: Room, sampling: Sampling) -> int:
         return sampling.samples
     metres = sampling.samples / sampling.sample_rate * room.sound_speed
     arriving = 4 / 3 * np.pi * metres**3 / room.volume
-    audible = 4 / 3 * (-2 * math.log(kernels.FAINTEST)) ** 3 * room.absorbing_paths / room.volume  # an octahedron
-    if room.corners is not None or min(arriving, audible) <= sampling.image_budget:
+    if room.corners is not None or arriving <= sampling.image_budget:
+        return sampling.samples
+    # Fewer count: a ball up to the rt60, and an octahedron of those that are loud enough.
+    ball = np.pi * (room.rt60 * room.sound_speed) ** 3
+    octahedron = (-2 * math.log(sampling.faintest)) ** 3 * room.absorbing_paths
+    if 4 / 3 * max(ball, octahedron) / room.volume <= sampling.image_budget:
         return sampling.samples
     return max(1, int(sampling.samples * (min(IMAGES_BEFORE_TAIL, sampling.image_budget) / arriving) ** (1 / 3)))
 
@@ -44,10 +48,12 @@ def render(
     sampling: Sampling,
     noise: Noise,
     out: np.ndarray,
-    lattice: LatticeSum = sum_lattice,
+    lattice: LatticeSum = kernels.sum_lattice,
+    exact: int | None = None,
 ) -> None:
-    """Fill `out` (mics, samples)."""
-    exact, start = exact_samples(room, sampling), tail_start(room, sampling)
+    """Fill `out` (mics, samples). So many samples are `exact`: by default, as the budget allows."""
+    exact = exact or exact_samples(room, sampling)
+    start = exact if room.corners is None else tail_start(room, sampling)
     bands = room.absorption.shape[2]
     parts = out.reshape(len(out), 1, -1) if bands == 1 else np.empty((len(out), bands, sampling.samples), np.float32)
     if exact == sampling.samples:

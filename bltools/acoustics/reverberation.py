@@ -12,7 +12,13 @@ from bltools.acoustics.response import exact_samples, render
 from bltools.acoustics.room import Placement, Room, Sampling
 from bltools.errors import InputError
 
-PROBE_IMAGES = 300_000
+PROBE_IMAGES = 100_000
+PROBE_FAINTEST = 2e-3
+"""Images 54 dB down do not move a fit that ends near 35."""
+
+TRUSTED_STEP = 0.06
+"""Where images are many, T30 follows absorption smoothly, and a correction this small needs no second look."""
+
 MOST_ABSORPTION = 0.97
 """Above this, the direct sound and a few echoes leave no decay to measure."""
 
@@ -49,27 +55,27 @@ def _calibrate(room: Room, rt60: float, sampling: Sampling, probes: Sequence[Pla
 
     No formula will do: images that arrive together add up in phase, which makes a corridor ring a third longer.
     """
-    length = int(np.clip(sampling.samples, rt60 * sampling.sample_rate, 1.5 * rt60 * sampling.sample_rate))
-    probing = replace(sampling, samples=length)
+    length = int(statistics.median([sampling.samples, rt60 * sampling.sample_rate, 1.3 * rt60 * sampling.sample_rate]))
+    probing = replace(sampling, samples=length, faintest=PROBE_FAINTEST)
     # Where images are few, T30 differs from one microphone to the next; but there, more of them cost little.
     images = 4 / 3 * np.pi * (rt60 * room.sound_speed) ** 3 / room.volume
     count = 1 if len(probes) > 1 else min(len(probes[0].mics), max(1, int(PROBE_IMAGES / images)), 8)
     chosen = np.arange(count) * len(probes[0].mics) // count
-    probes = [replace(p, mics=p.mics[chosen], mic_patterns=p.mic_patterns[chosen]) for p in probes]
+    probes = [Placement(p.source, p.source_pattern, p.mics[chosen], p.mic_patterns[chosen]) for p in probes]
     responses = np.empty((count, length), np.float32)
 
     def mismatch(trial: Room) -> float:
         # The probes must hand over to the tail where the real responses will.
-        has_tail = exact_samples(trial, sampling) < sampling.samples
-        settings = replace(probing, image_budget=min(1e5, sampling.image_budget)) if has_tail else probing
+        exact, trial = exact_samples(trial, sampling), replace(trial, rt60=0.0)
+        exact = min(exact, length) if exact < sampling.samples else exact_samples(trial, probing)
         times: list[float] = []
         for probe in probes:
-            render(trial, probe, settings, partial(_steady_noise, count), responses)
+            render(trial, probe, probing, partial(_steady_noise, count), responses, exact=exact)
             times += map(kernels.schroeder_time, responses)
         return np.log(statistics.median(times) / (rt60 * sampling.sample_rate))
 
     # Decay time goes nearly as 1 / exponent, where exponent = -ln(1 - absorption). Work with their logarithms.
-    x = np.log(decay.reverberation_time(replace(with_absorption(room, 1 - 1 / np.e), air=None))[0] / rt60)
+    x = np.log(decay.rough_time(room) / rt60)
     tried: list[tuple[float, float]] = []
     for _ in range(10):
         x = min(x, np.log(8))
@@ -77,6 +83,8 @@ def _calibrate(room: Room, rt60: float, sampling: Sampling, probes: Sequence[Pla
         tried.append((error, x))
         if abs(error) < 0.01:
             break
+        if abs(error) < TRUSTED_STEP and images > PROBE_IMAGES / 4:
+            return -np.expm1(-np.exp(x + error))
         long, short = [t for t in tried if t[0] > 0], [t for t in tried if t[0] < 0]
         if long and short:
             (high, x_high), (low, x_low) = long[-1], short[-1]

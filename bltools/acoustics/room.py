@@ -1,5 +1,6 @@
 """One room, one source and one array, as the simulator takes them."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -17,10 +18,11 @@ class Room:
     negative: bool = False
     air: np.ndarray | None = None  # (bands,), per metre
     corners: np.ndarray | None = None
+    rt60: float = 0.0  # every image that arrives within this time counts, however faint
 
     @cached_property
     def is_free_field(self) -> bool:
-        return bool((self.absorption == 1).all())
+        return bool(self.absorption.min() == 1)
 
     @cached_property
     def reflection(self) -> np.ndarray:
@@ -36,12 +38,16 @@ class Room:
 
     @cached_property
     def volume(self) -> float:
-        return self.size.prod() if self.corners is None else area_and_perimeter(self.corners)[0] * self.size[2]
+        return (
+            math.prod(self.size.tolist())
+            if self.corners is None
+            else area_and_perimeter(self.corners)[0] * self.size[2]
+        )
 
     @cached_property
     def loss(self) -> np.ndarray:
         """(bands, 3): k in exp(-k · metres), the energy that the walls leave to a ray along each axis."""
-        return -np.log(np.maximum(1 - self.absorption, 1e-12)).mean(axis=1).T / self.box
+        return -np.log(np.maximum(1 - self.absorption, 1e-12)).sum(axis=1).T / (2 * self.box)
 
     @cached_property
     def absorbing_paths(self) -> float:
@@ -66,6 +72,7 @@ class Sampling:
     highpass: float | None = None  # None: the default filter, wherever walls reflect
     fractional_delay: DelayName = "sinc"
     image_budget: float = 3e6
+    faintest: float = 1e-4  # after a room's rt60, an image counts if the walls leave it this much: -80 dB
 
 
 def patterns(omni_share: float, facing: np.ndarray) -> np.ndarray:

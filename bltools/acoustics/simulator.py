@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
 
-from bltools.acoustics import decay, layout, materials, response, reverberation
-from bltools.acoustics.images import LatticeSum, sum_lattice
+from bltools.acoustics import decay, kernels, layout, materials, response, reverberation
+from bltools.acoustics.images import LatticeSum
 from bltools.acoustics.room import Placement, Room, Sampling, patterns
 from bltools.acoustics.scene import MAX_SECONDS, RoomSpec, Scene
 from bltools.acoustics.schema import Quantity
@@ -27,7 +28,7 @@ class Simulator:
     def __init__(self, scene: Scene, torch_device: str | None = None) -> None:
         self.scene = scene
         self.mics = scene.array.geometry.mics
-        self.lattice: LatticeSum = sum_lattice
+        self.lattice: LatticeSum = kernels.sum_lattice
         if torch_device:
             from bltools.acoustics import images_torch
 
@@ -61,11 +62,11 @@ class Simulator:
         def settle(part: np.ndarray) -> list[tuple[float, float, float]]:
             own = take(labels, firsts[part])
             return [
-                self._fixed_walls(int(key)) if key >= 0 else self._settle_walls(take(own, np.array([row])))
-                for row, key in enumerate(keys[part])
+                self._fixed_walls(int(key)) if key >= 0 else self._settle_walls(own, row, placements[:1])
+                for row, (key, placements) in enumerate(zip(keys[part], self._placements(own), strict=True))
             ]
 
-        parts = np.array_split(np.arange(len(keys)), -(-len(keys) // 8))
+        parts = np.array_split(np.arange(len(keys)), -(-len(keys) // 24))
         walls = np.concatenate(list(ordered_map(settle, parts, threads)))[inverse]
         labels["absorption"], labels["rt60"], labels["tail_start"] = walls.T.copy()
         return {"id": draws.ids, "split": draws.splits(), "fingerprint": self._fingerprints(draws, labels)} | labels
@@ -82,15 +83,25 @@ class Simulator:
 
     def _room(self, labels: Columns, row: int) -> Room:
         size = tuple(labels["room_size"][row].tolist())
-        return self._rooms(labels["room"][row], size, labels["absorption"][row], labels["temperature"][row])
+        return self._rooms(
+            labels["room"][row], size, *(labels[name][row] for name in ("absorption", "temperature", "rt60"))
+        )
 
-    def _build_room(self, index: int, size: Sequence[float], absorption: float, celsius: float) -> Room:
+    def _build_room(
+        self, index: int, size: Sequence[float], absorption: float, celsius: float, rt60: float = 0
+    ) -> Room:
         spec, bands = self.scene.room[index], materials.bands_below(self.scene.sample_rate)
         is_table = isinstance(spec.absorption, np.ndarray)
         walls = spec.absorption[..., :bands] if is_table else np.full((3, 2, 1), absorption)
         air = materials.air_absorption(celsius, spec.humidity)[:bands] if spec.air_absorption else None
         return Room(
-            np.array(size), walls, materials.sound_speed(celsius), spec.reflection == "negative", air, spec.corners
+            np.array(size),
+            walls,
+            materials.sound_speed(celsius),
+            spec.reflection == "negative",
+            air,
+            spec.corners,
+            rt60,
         )
 
     def _placements(self, labels: Columns) -> list[list[Placement]]:
@@ -128,23 +139,26 @@ class Simulator:
         """From probes that are the same whatever the seed, so that one scene file always means one room."""
         period = self._period(self.scene.room[key % len(self.scene.room)])
         ids = key + period * (Draws(0, np.arange(PROBES)).bits("probe") >> 40).astype(np.int64)
-        return self._settle_walls(layout.draw_layouts(self.scene, Draws(0, ids)))
+        layouts = layout.draw_layouts(self.scene, Draws(0, ids))
+        return self._settle_walls(layouts, 0, [placements[0] for placements in self._placements(layouts)])
 
-    def _settle_walls(self, layouts: Columns) -> tuple[float, float, float]:
-        """The absorption, rt60 and tail_start of the one room that these layouts are in."""
-        room, rt60 = self._room(layouts, 0), layouts["rt60"][0]
+    def _settle_walls(self, layouts: Columns, row: int, probes: list[Placement]) -> tuple[float, float, float]:
+        """The absorption, rt60 and tail_start of one row's room."""
+        room, rt60 = self._room(layouts, row), layouts["rt60"][row]
         if rt60 == 0:
             room = reverberation.with_absorption(room, 1.0)
         elif rt60 > 0:
-            probes = [placements[0] for placements in self._placements(layouts)]
-            method = self.scene.room[layouts["room"][0]].method
+            method = self.scene.room[layouts["room"][row]].method
             absorption = reverberation.absorption_for(room, rt60, method, self.sampling, probes)
             room = reverberation.with_absorption(room, absorption)
         else:
-            rt60 = 0 if room.is_free_field else round(_at_reference(decay.reverberation_time(room)), 3)
-        walls = np.moveaxis(room.absorption, 2, 0)
-        is_uniform = walls.min() == walls.max()
-        mean = walls.min() if is_uniform else np.average(_at_reference(walls).mean(axis=1), weights=1 / room.box)
+            rt60 = 0 if room.is_free_field else round(decay.reverberation_time(room, materials.REFERENCE_BAND), 3)
+            room = replace(room, rt60=rt60)
+        mean = room.absorption.flat[0]
+        if isinstance(self.scene.room[layouts["room"][row]].absorption, np.ndarray):
+            mean = np.average(
+                room.absorption[..., : materials.REFERENCE_BAND + 1][..., -1].mean(axis=1), weights=1 / room.box
+            )
         start = response.tail_start(room, self.sampling)
         return mean, rt60, start / self.scene.sample_rate if start < self.sampling.samples else np.inf
 
@@ -166,7 +180,7 @@ class Simulator:
         if room.is_free_field:
             return 0
         # In a dead room the first echoes outlast the decay.
-        return max(decay.reverberation_time(room).max(), 3 * room.size.max() / room.sound_speed)
+        return max(decay.reverberation_time(room), 3 * room.size.max() / room.sound_speed)
 
     def _longest_path(self) -> float:
         array = self.scene.array
@@ -202,10 +216,6 @@ class Simulator:
             for column in labels[name].reshape(len(prints), -1).T:
                 prints = Draws(0, prints ^ column.astype(np.float32).view(np.uint32)).bits()
         return prints
-
-
-def _at_reference(by_band: np.ndarray) -> Any:
-    return by_band[min(materials.REFERENCE_BAND, len(by_band) - 1)]
 
 
 def _largest_size(spec: RoomSpec) -> np.ndarray:

@@ -37,7 +37,7 @@ class StoredSupply:
         self.header, self.seed, self.shape = records.header, seed, records.bulk.shape
         self.labels = {"snr": np.full(len(records), np.inf), "split": Draws(0, labels["id"]).splits()} | labels
         self.longest = self.shape[2]
-        self.steepest = np.abs(np.nan_to_num(labels.get("elevation", 0))).max()
+        self.steepest = float(np.abs(np.nan_to_num(labels.get("elevation", 0))).max())
         has_source = ~np.isnan(labels["azimuth"].ravel())
         self.rows = {s: np.flatnonzero((self.labels["split"] == s) & has_source) for s in ("train", "validation")}
         for split, rows in self.rows.items():
@@ -93,7 +93,7 @@ class SimulatedSupply:
 
     @property
     def steepest(self) -> float:
-        return np.abs(draw_layouts(self.simulator.scene, Draws(0, np.arange(500)))["elevation"]).max()
+        return float(np.abs(draw_layouts(self.simulator.scene, Draws(0, np.arange(500)))["elevation"]).max())
 
     def __getstate__(self) -> dict[str, Any]:
         return {key: value for key, value in self.__dict__.items() if key != "simulator"}

@@ -18,6 +18,8 @@ def layout(made, record):
 
 def pyroom(size, rt60, source, mics, rate, bands=None):
     """A room with its responses computed, set up by `inverse_sabine`."""
+    if bands is not None:  # the order must last for the slowest band
+        rt60 = pra.inverse_sabine(1.0, size)[0] / min(bands)
     absorption, order = pra.inverse_sabine(rt60, size)
     if bands is not None:
         absorption = {"coeffs": bands, "center_freqs": [125 * 2**k for k in range(len(bands))]}

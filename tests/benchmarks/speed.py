@@ -13,7 +13,7 @@ from bltools.storage.audio import audio_files
 
 RANDOM_ROOM = {"size": {"min": 4, "max": 10}, "rt60": {"min": 0.3, "max": 0.8}}
 MINUTES = 60
-BANDS = [0.2, 0.22, 0.25, 0.3, 0.33, 0.36, 0.4]
+BANDS = [0.31, 0.33, 0.36, 0.39, 0.42, 0.46, 0.5]  # 0.8 s at 125 Hz in the largest room
 
 
 def speech(options):
@@ -49,11 +49,9 @@ def rooms(options):
     heading(
         "A new room in every record, 16 kHz", "scene", "records", "`bl rir`, ms a source", "pyroomacoustics", "ratio"
     )
-    for count, bands, records in ((2, None, 2400), (4, None, 2400), (32, None, 600), (4, BANDS, 600)):
+    for count, bands, records in ((2, None, 4800), (4, None, 4800), (32, None, 1200), (4, BANDS, 1200)):
         room = {"size": RANDOM_ROOM["size"], "absorption": bands} if bands else RANDOM_ROOM
         scene = {"room": room, "array": {"circle": {"count": count, "radius": 0.1}}, "seed": 1}
-        if bands:
-            scene["simulation"] = {"duration": 0.8}
         made = bltools.rir(scene, records=records)
         assert np.isinf(made.labels["tail_start"]).all(), "not every image is exact"
         # The peer gets rooms of every cost, evenly, since it has time for only a few.
