@@ -11,7 +11,6 @@ import bltools
 from bltools.geometry.presets import PRESETS
 from bltools.storage.audio import audio_files
 
-RANDOM_ROOM = {"size": {"min": 4, "max": 10}, "rt60": {"min": 0.3, "max": 0.8}}
 MINUTES = 60
 BANDS = [0.31, 0.33, 0.36, 0.39, 0.42, 0.46, 0.5]  # 0.8 s at 125 Hz in the largest room
 
@@ -49,8 +48,10 @@ def rooms(options):
     heading(
         "A new room in every record, 16 kHz", "scene", "records", "`bl rir`, ms a source", "pyroomacoustics", "ratio"
     )
-    for count, bands, records in ((2, None, 4800), (4, None, 4800), (32, None, 1200), (4, BANDS, 1200)):
-        room = {"size": RANDOM_ROOM["size"], "absorption": bands} if bands else RANDOM_ROOM
+    cases = [(2, None, 4800), (4, None, 4800), (32, None, 1200), (4, BANDS, 1200)]
+    for (count, bands, records), (low, high) in [(case, (4, 10)) for case in cases] + [(cases[0], (2.5, 4))]:
+        size = {"min": [4, 4, low], "max": [10, 10, high]}
+        room = {"size": size, "absorption": bands} if bands else {"size": size, "rt60": {"min": 0.3, "max": 0.8}}
         scene = {"room": room, "array": {"circle": {"count": count, "radius": 0.1}}, "seed": 1}
         made = bltools.rir(scene, records=records)
         assert np.isinf(made.labels["tail_start"]).all(), "not every image is exact"
@@ -64,7 +65,13 @@ def rooms(options):
             ]
         )
         ours = run(f"bl rir {scene_file(scene)} --records {records}")[0] / records
-        row(f"{count} microphones" + ", octave bands" * bool(bands), records, 1000 * ours, 1000 * theirs, theirs / ours)
+        row(
+            f"{count} microphones, {low} to {high} m high" + ", octave bands" * bool(bands),
+            records,
+            1000 * ours,
+            1000 * theirs,
+            theirs / ours,
+        )
 
 
 def small_room(options):
