@@ -18,6 +18,8 @@ from bltools.acoustics.delays import DECIMATOR_TAPS, MARGIN
 # Full fast-math would swap the square root for an estimate, which shifts late arrivals.
 compiled = njit(cache=True, nogil=True, fastmath={"contract", "nnan", "ninf", "nsz"}, error_model="numpy")
 
+brief = njit(cache=True, error_model="numpy")  # too short a call to be worth giving up the interpreter's lock for
+
 MIC_GROUP = 4
 """Microphones that share one walk through the images: few enough for their grids to stay in the cache."""
 
@@ -96,7 +98,7 @@ def _mirror_axis(
     return offsets, gains, peaks, signs
 
 
-@njit(cache=True)  # too short a call to be worth giving up the interpreter's lock for
+@brief
 def lay_out(
     size: np.ndarray,
     reflection: np.ndarray,
@@ -288,7 +290,7 @@ def biquad(rows: np.ndarray, b: np.ndarray, a: np.ndarray) -> None:
             p[n], q[n] = p_out, q_out
 
 
-@compiled
+@brief
 def schroeder_time(response: np.ndarray) -> float:
     """T30 in samples: the slope of a line through the backward-summed energy, over the 30 dB past -5 dB."""
     energy = np.empty(len(response))

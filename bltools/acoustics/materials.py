@@ -1,5 +1,6 @@
 """Absorption by walls and by air, in octave bands."""
 
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -76,6 +77,7 @@ def air_absorption(celsius: float, humidity: float) -> np.ndarray:
     return 2 * BANDS**2 * (1.84e-11 * warmth**0.5 + warmth**-2.5 * relaxation)
 
 
+@cache
 def bands_below(sample_rate: int) -> int:
     """How many of BANDS reach below half the sample rate."""
     return int((sample_rate > BANDS).sum())

@@ -1,5 +1,6 @@
 """The absorption that gives a room the reverberation time that was asked for."""
 
+import math
 import statistics
 from collections.abc import Sequence
 from dataclasses import replace
@@ -72,19 +73,19 @@ def _calibrate(room: Room, rt60: float, sampling: Sampling, probes: Sequence[Pla
         for probe in probes:
             render(trial, probe, probing, partial(_steady_noise, count), responses, exact=exact)
             times += map(kernels.schroeder_time, responses)
-        return np.log(statistics.median(times) / (rt60 * sampling.sample_rate))
+        return math.log(statistics.median(times) / (rt60 * sampling.sample_rate))
 
     # Decay time goes nearly as 1 / exponent, where exponent = -ln(1 - absorption). Work with their logarithms.
-    x = np.log(decay.rough_time(room) / rt60)
+    x = math.log(decay.rough_time(room) / rt60)
     tried: list[tuple[float, float]] = []
     for _ in range(10):
-        x = min(x, np.log(8))
-        error = mismatch(with_absorption(room, -np.expm1(-np.exp(x))))
+        x = min(x, math.log(8))
+        error = mismatch(with_absorption(room, -math.expm1(-math.exp(x))))
         tried.append((error, x))
         if abs(error) < 0.01:
             break
         if abs(error) < TRUSTED_STEP and images > PROBE_IMAGES / 4:
-            return -np.expm1(-np.exp(x + error))
+            return -math.expm1(-math.exp(x + error))
         long, short = [t for t in tried if t[0] > 0], [t for t in tried if t[0] < 0]
         if long and short:
             (high, x_high), (low, x_low) = long[-1], short[-1]
@@ -95,7 +96,7 @@ def _calibrate(room: Room, rt60: float, sampling: Sampling, probes: Sequence[Pla
     if error < -0.2 and room.air is not None:
         longest = rt60 * np.exp(error)
         raise InputError(f"room.rt60: the air alone keeps this room near {longest:.2g} s; ask for less than that")
-    return -np.expm1(-np.exp(x))
+    return -math.expm1(-math.exp(x))
 
 
 def _steady_noise(mics: int, samples: int) -> np.ndarray:

@@ -20,15 +20,15 @@ class Room:
     corners: np.ndarray | None = None
     rt60: float = 0.0  # every image that arrives within this time counts, however faint
 
-    @cached_property
+    @property
     def is_free_field(self) -> bool:
-        return bool(self.absorption.min() == 1)
+        return bool(self.absorption.flat[0] == 1 and self.absorption.min() == 1)
 
-    @cached_property
+    @property
     def reflection(self) -> np.ndarray:
-        return np.sqrt(1 - self.absorption) * (-1 if self.negative else 1)
+        return -np.sqrt(1 - self.absorption) if self.negative else np.sqrt(1 - self.absorption)
 
-    @cached_property
+    @property
     def box(self) -> np.ndarray:
         """The size of a box whose walls a ray meets as often as it meets this room's."""
         if self.corners is None:
@@ -36,7 +36,7 @@ class Room:
         area, perimeter = area_and_perimeter(self.corners)
         return np.array([4 * area / perimeter, 4 * area / perimeter, self.size[2]])
 
-    @cached_property
+    @property
     def volume(self) -> float:
         return (
             math.prod(self.size.tolist())

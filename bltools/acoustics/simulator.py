@@ -66,7 +66,7 @@ class Simulator:
                 for row, (key, placements) in enumerate(zip(keys[part], self._placements(own), strict=True))
             ]
 
-        parts = np.array_split(np.arange(len(keys)), -(-len(keys) // 24))
+        parts = np.array_split(np.arange(len(keys)), -(-len(keys) // 48))
         walls = np.concatenate(list(ordered_map(settle, parts, threads)))[inverse]
         labels["absorption"], labels["rt60"], labels["tail_start"] = walls.T.copy()
         return {"id": draws.ids, "split": draws.splits(), "fingerprint": self._fingerprints(draws, labels)} | labels

@@ -27,10 +27,10 @@ def drain(records):
 
 def paper(options):
     run(f"bl rir {PAPER} --records 2")  # fills numba's cache
-    made = bltools.rir(PAPER, records=20, seed=1)
+    made = bltools.rir(PAPER, records=1, seed=1)
     first = peers.layout(made, 0)
     images = peers.pyroom(*first, 44100).sources[0].images.shape[1]
-    theirs = 1000 * seconds(lambda: [peers.pyroom(*peers.layout(made, k), 44100) for k in range(20)]) / 20
+    theirs = 1000 * seconds(lambda: peers.pyroom(*first, 44100), repeats=21)
     ours = peers.image_count(first[0], first[2], first[3].mean(axis=1), 0.5 * 343)
     heading("The paper scene", "simulator", "images", "ms a source", "against pyroomacoustics", "peak MB")
     for records in (48, 4800, 48000):
