@@ -61,9 +61,9 @@ def test_the_best_weights_are_kept(monkeypatch, stored):
 
     def scripted(network, batches):
         snapshots.append(network.dense.weight.detach().numpy().copy())
-        return next(errors)
+        return next(errors), 1.0
 
-    monkeypatch.setattr("bltools.models.training._mean_error", scripted)
+    monkeypatch.setattr("bltools.models.training._validate", scripted)
     model = bltools.train(stored / "clips.h5", steps=15)
     assert len(snapshots) > 2 and np.array_equal(model.weights["dense.weight"], snapshots[1])
 

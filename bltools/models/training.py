@@ -25,7 +25,7 @@ VALIDATION_WINDOWS = 1200
 class Status:
     progress: float
     step: int
-    error: float  # the lowest mean validation error so far, in degrees
+    error: float  # the mean validation error of the best weights so far, in degrees
 
 
 @dataclass
@@ -33,6 +33,7 @@ class Result:
     """The best weights so far."""
 
     weights: Columns = field(default_factory=dict)
+    loss: float = math.inf
     error: float = math.inf
     curves: dict[str, list[float]] = field(default_factory=dict)
 
@@ -65,13 +66,14 @@ def fit(
         elapsed = time.monotonic() - began
         progress = min(1.0, max(step / (steps or math.inf), (elapsed + validating) / (seconds or math.inf)))
         if progress == 1 or (progress >= due and len(losses) >= 3 * len(held_out)):
-            error = _mean_error(network, held_out)
+            held_out_loss, error = _validate(network, held_out)
             validating, due = time.monotonic() - began - elapsed, progress + 1 / VALIDATIONS
-            if error < result.error or not result.weights:
-                result.error = error
+            # The loss decides, since a few wild misses make the mean error too noisy to rank weights by.
+            if held_out_loss < result.loss or not result.weights:
+                result.loss, result.error = held_out_loss, error
                 result.weights = {name: w.cpu().numpy().copy() for name, w in network.state_dict().items()}
             point = {"step": step, "seconds": elapsed, "loss": float(np.mean(losses)), "validation_error": error}
-            for name, value in point.items():
+            for name, value in (point | {"validation_loss": held_out_loss}).items():
                 result.curves.setdefault(name, []).append(value)
             losses.clear()
             yield result
@@ -96,11 +98,13 @@ def load(batches: Batches, workers: int, context: str | None = None) -> Iterator
 
 
 @torch.no_grad()
-def _mean_error(network: Network, batches: list[Batch]) -> float:
-    """Each batch counts alike, so that short windows, which come many to a batch, do not drown long ones."""
-    means = []
+def _validate(network: Network, batches: list[Batch]) -> tuple[float, float]:
+    """The mean loss and error. Each batch counts alike, so that short windows, many to a batch, do not dominate."""
+    losses, means = [], []
     for batch in batches:
-        found = unit(network.loss(batch)[1].double().cpu().numpy())
-        errors = Ambiguity(batch.mics).errors(found, batch.directions)[0][~np.isnan(batch.directions[:, 0])]
+        loss, found = network.loss(batch)
+        errors = Ambiguity(batch.mics).errors(unit(found.double().cpu().numpy()), batch.directions)[0]
+        errors = errors[~np.isnan(batch.directions[:, 0])]
+        losses.append(loss.item())
         means += [errors.mean()] if len(errors) else []
-    return float(np.mean(means))
+    return float(np.mean(losses)), float(np.mean(means))

@@ -56,7 +56,7 @@ def train(
 ) -> Model:
     """Train on clips, or on a scene that is simulated with `signals` as training goes.
 
-    The weights with the least validation error are kept, and written to `output` if that is given.
+    The weights with the least validation loss are kept, and written to `output` if that is given.
     """
     within("--steps", 1 if steps is None else steps, 1, 1e9)
     within("--max-time", 1 if max_time is None else max_time, 0.1, 1e8, " seconds")
