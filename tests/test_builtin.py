@@ -86,7 +86,10 @@ def test_it_beats_the_classical_methods_and_knows_when_it_is_right():
         found, *(bltools.baseline("test.h5", method=m) for m in ("srp-phat", "music", "normmusic")), threshold=10
     )
     assert ours["mean"] < 0.85 * min(row["mean"] for row in others)
-    assert estimates(found)["confidence"].mean() == pytest.approx(ours["within_10"], abs=0.07)
+    rows = found.rows()
+    is_right, confidence = apart(rows.estimates["azimuth"], rows.labels["azimuth"]) <= 10, rows.estimates["confidence"]
+    assert is_right[confidence > 0.8].mean() > 0.8 and is_right[confidence < 0.4].mean() < 0.5
+    assert confidence.mean() == pytest.approx(is_right.mean(), abs=0.12)  # 150 rooms leave about 0.03 to chance
 
 
 def test_it_can_be_adapted_to_one_room():

@@ -52,7 +52,7 @@ class Network(torch.nn.Module):
         raise NotImplementedError
 
     def tensor(self, array: np.ndarray) -> torch.Tensor:
-        return torch.as_tensor(array, dtype=torch.float32, device=next(self.parameters()).device)
+        return torch.tensor(array, dtype=torch.float32, device=next(self.parameters()).device)
 
 
 @contextmanager
