@@ -2,7 +2,13 @@
 
 import numpy as np
 
+from bltools.errors import within
 from bltools.signals.convolution import fast_size
+
+
+def check_mismatch(gain_error: float, phase_error: float) -> None:
+    within("--gain-error", gain_error, 0, 20, " dB")
+    within("--phase-error", phase_error, 0, 180, " degrees")
 
 
 def mismatch(audio: np.ndarray, decibels: np.ndarray, degrees: np.ndarray) -> np.ndarray:

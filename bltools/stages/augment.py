@@ -31,8 +31,7 @@ def augment(
     "coloured" or a path to recordings. `gain_error` (dB) and `phase_error` (degrees) are standard deviations, and
     `clip` is in dB below each clip's peak.
     """
-    within("--gain-error", gain_error, 0, 20, " dB")
-    within("--phase-error", phase_error, 0, 180, " degrees")
+    sensors.check_mismatch(gain_error, phase_error)
     within("--clip", clip, 0, 60, " dB below the peak")
     if snr is None and (noise != "white" or not (gain_error or phase_error or clip)):
         raise InputError("say how much noise to add, as in --snr 10; or give --gain-error, --phase-error or --clip")

@@ -18,6 +18,7 @@ from bltools.models.network import Network, Regimen, torch_threads
 from bltools.models.saved import ARCHITECTURES, open_model, restore
 from bltools.models.steered import Steered
 from bltools.models.training import Status, fit
+from bltools.signals import sensors
 from bltools.signals.ambience import Ambience
 from bltools.signals.noise import Snr, SnrSpec
 from bltools.stages.supplies import SimulatedSupply, StoredSupply, open_supply
@@ -61,8 +62,7 @@ def train(
     within("--steps", 1 if steps is None else steps, 1, 1e9)
     within("--max-time", 1 if max_time is None else max_time, 0.1, 1e8, " seconds")
     within("--workers", workers, 0, 256)
-    within("--gain-error", gain_error, 0, 20, " dB")
-    within("--phase-error", phase_error, 0, 180, " degrees")
+    sensors.check_mismatch(gain_error, phase_error)
     levels, place = None if snr is None else Snr.parse(snr), network_device(device)
     start = None if init is None else open_model(init)
     supply = open_supply(data, signals, interferers, sir, seed)
