@@ -14,8 +14,11 @@ if TYPE_CHECKING:
     from bltools.stages.infer import infer
     from bltools.stages.info import info
     from bltools.stages.mix import mix
+    from bltools.stages.plot import plot
     from bltools.stages.rir import rir
     from bltools.stages.score import score
+    from bltools.stages.synth import synth
+    from bltools.stages.track import track
     from bltools.stages.train import train
     from bltools.storage.files import load
 
@@ -30,8 +33,11 @@ __all__ = [
     "info",
     "load",
     "mix",
+    "plot",
     "rir",
     "score",
+    "synth",
+    "track",
     "train",
 ]
 

@@ -14,7 +14,7 @@ import bltools
 from bltools.geometry.arrays import circle, line
 from bltools.geometry.presets import PRESETS
 from bltools.models.saved import BUILT_IN
-from bltools.models.steered import _describe
+from bltools.models.spectra import describe
 from bltools.models.steering import Steering
 
 TETRAHEDRON, RING = np.array(SOLID["mics"]), PRESETS["uma8"].mics
@@ -28,12 +28,12 @@ def locate(audio, mics):
 def test_the_real_matrices_give_the_complex_quadratic_forms():
     hertz, generator = np.array([300.0, 1000, 3000, 6000]), np.random.default_rng(0)
     steering = Steering(TETRAHEDRON, hertz, torch.device("cpu"))
-    x = generator.standard_normal((4, 4, 1, 2, 2)).view(complex)[..., 0]
-    bins, _ = _describe(torch.as_tensor(x, dtype=torch.complex64), steering)
-    agreement = steering.expected(torch.eye(len(steering.grid))[[17]]) @ bins.outers * bins.scales
+    parts = generator.standard_normal((2, 4, 4, 1, 2, 3), np.float32)
+    outers, scales, _ = describe(*torch.as_tensor(parts), steering.whitening)
+    agreement = steering.probes(steering.grid[None, [17]]) @ outers * scales
 
     a = np.exp(2j * np.pi * np.outer(hertz, TETRAHEDRON @ steering.grid[17].numpy()) / 343)
-    w, x = steering.whitening.double().numpy(), x[:, :, 0]
+    w, x = steering.whitening.double().numpy(), (parts[0] + 1j * parts[1]).reshape(4, 4, 6)
     cross = np.einsum("fm,fvmn,fnt->fvt", a.conj(), w, x)
     norms = np.einsum("fm,fvmn,fn->fv", a.conj(), w, a)[..., None] * np.einsum("fmt,fvmn,fnt->fvt", x.conj(), w, x)
     assert agreement[:, 0].numpy() == pytest.approx(abs(cross) ** 2 / norms.real, abs=1e-3)

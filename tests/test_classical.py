@@ -11,10 +11,12 @@ from support import DISC, LINE, ROOT, SOLID, apart, clips, estimates, plane_wave
 import bltools
 from bltools import InputError
 from bltools.acoustics.array_spec import Shape
-from bltools.localize.classical import METHODS
+from bltools.localize.classical import BORROWED
+from bltools.localize.classical import METHODS as ALL_METHODS
 
 RING, ROW, TETRAHEDRON = (Shape.model_validate(spec).geometry.mics for spec in (DISC, LINE, SOLID))
 IRREGULAR = np.array([[0, 0, 0], [0.15, 0.01, 0], [0.04, 0.05, 0], [0.1, -0.03, 0]])
+METHODS = [name for name in ALL_METHODS if name not in BORROWED]
 every_method = pytest.mark.parametrize("method", METHODS)
 
 

@@ -8,43 +8,16 @@ import numpy as np
 import pytest
 import torch
 from support import BL, DISC, FREE, LINE, ROOM, SOLID, apart, clips, estimates, plane_wave, scene, write_audio
-from torch.nn import functional
 
 import bltools
 from bltools import InputError
 from bltools.geometry.arrays import circle
 from bltools.models.batches import Batches, Corruption
-from bltools.models.beamlearning import BeamLearning
 from bltools.models.network import Regimen
 from bltools.models.training import load
 from bltools.signals.ambience import Ambience
 from bltools.signals.noise import Snr
 from bltools.stages.supplies import StoredSupply
-
-
-def literal_beamlearning(network, frames):
-    """The paper's layers one by one: padded depthwise and pointwise convolutions, and the crop at the end."""
-    x = frames - frames.mean(dim=2, keepdim=True)
-    x = x / x.square().mean(dim=(1, 2), keepdim=True).sqrt()
-    for layer in network.filterbanks:
-        spacing = {"padding": layer.dilation, "dilation": layer.dilation}
-        y = functional.conv1d(x, layer.depthwise.reshape(-1, 1, 3), layer.depthwise_bias, groups=x.shape[1], **spacing)
-        y = functional.conv1d(y, layer.pointwise.weight[..., None], layer.pointwise.bias)
-        y = torch.tanh(layer.norm(y.transpose(1, 2)).transpose(1, 2))
-        x = x + y if x.shape == y.shape else y
-    return network.dense(functional.selu(network.norm(x.square()[..., 189:-189].mean(dim=2))))
-
-
-def test_the_paper_network_has_its_size_and_the_outputs_and_gradients_of_a_literal_one():
-    torch.manual_seed(0)
-    network = BeamLearning(
-        circle(6, 0.04, True), 44100, size="paper", frame=1024, classes=None, elevation=False
-    ).double()
-    parameters, frames = list(network.parameters()), torch.randn(2, 7, 1024, dtype=torch.double)
-    assert 1.15e6 <= sum(p.numel() for p in parameters) <= 1.165e6
-    ours, literal = network(frames), literal_beamlearning(network, frames)
-    torch.testing.assert_close(ours, literal)
-    torch.testing.assert_close(*(torch.autograd.grad(out.square().sum(), parameters) for out in (ours, literal)))
 
 
 def test_a_model_learns_and_is_scored_only_on_records_that_it_never_saw(stored):

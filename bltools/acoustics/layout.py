@@ -1,61 +1,23 @@
 """Drawing each record's room, array and sources from a scene."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
-from bltools.acoustics.materials import WALLS
-from bltools.acoustics.scene import Facing, RoomSpec, Scene, SourceSpec
-from bltools.acoustics.schema import Quantity, Vector
+from bltools.acoustics import timeline
+from bltools.acoustics.sampler import Sampler
+from bltools.acoustics.scene import RoomSpec, Scene, SourceSpec
+from bltools.acoustics.schema import Quantity
+from bltools.acoustics.site import ATTEMPTS, Check, Site
 from bltools.chance import Draws
 from bltools.errors import InputError
-from bltools.geometry import floor_plan
-from bltools.geometry.directions import rotation, to_angles, to_vectors, unit
+from bltools.geometry.ambiguity import Ambiguity
+from bltools.geometry.directions import rotation, to_angles, unit
 from bltools.storage.files import Columns, join, take
 
-ATTEMPTS = 600
 ATTEMPTS_PER_ROOM = 100
+ATTEMPTS_PER_SOURCE = 6
 ARRAY_MARGIN = 0.5
-NEAREST = {"fixed": 0.005, "drawn": 0.05, "anywhere": 0.5}
-"""The least distance from a source to a microphone, by how the source was placed."""
-
-
-@dataclass
-class _Sampler:
-    """Draws ranges, and counts through lists of values as through the digits of a number."""
-
-    draws: Draws
-    counter: np.ndarray
-
-    def number(self, quantity: Quantity, *name: object) -> np.ndarray:
-        if quantity.values:
-            return self._next(np.array(quantity.values))
-        return quantity.low + (quantity.high - quantity.low) * self.draws.uniform(*name)
-
-    def vector(self, vector: Vector, *name: object) -> np.ndarray:
-        if vector.values:
-            return self._next(np.array(vector.values))
-        return np.stack([self.number(axis, *name, k) for k, axis in enumerate(vector.axes)], axis=1)
-
-    def direction(self, facing: Facing | SourceSpec, *name: object) -> np.ndarray:
-        return to_vectors(self.number(facing.azimuth, *name, "az"), self.number(facing.elevation, *name, "el"))
-
-    def inside(self, low: np.ndarray, high: np.ndarray, *name: object) -> np.ndarray:
-        return low + (high - low) * self.draws.several(3).uniform(*name)
-
-    def _next(self, values: np.ndarray) -> np.ndarray:
-        self.counter, digit = np.divmod(self.counter, len(values))
-        return values[digit]
-
-
-@dataclass(frozen=True)
-class _Rule:
-    """Points (records, points, 3) that must be `margin` inside the room."""
-
-    section: str
-    noun: str
-    points: np.ndarray
-    margin: np.ndarray | float
+PREFIXES = {"source": "", "interferer": "interferer_"}
+SEEN = ("azimuth", "elevation", "distance")
 
 
 def draw_layouts(scene: Scene, draws: Draws) -> Columns:
@@ -70,6 +32,31 @@ def draw_layouts(scene: Scene, draws: Draws) -> Columns:
     ]
     columns = join([_draw_room(scene, scene.room[rooms[rows[0]]], draws[rows]) for rows in groups])
     return take(columns, np.argsort(np.concatenate(groups))) | {"room": rooms}
+
+
+def without_absent(scene: Scene, columns: Columns) -> Columns:
+    """NaN for the sources past each record's count."""
+    for role, spec in scene.emitters.items():
+        prefix = PREFIXES[role]
+        absent = np.arange(spec.most) >= columns[f"{prefix}count"][:, None]
+        names = [prefix + name for name in (*SEEN, "level", "turns", *(f"path_{name}" for name in SEEN))]
+        for name in columns.keys() & {*names, f"{role}_position", f"{role}_facing", f"{role}_path"}:
+            columns[name][absent] = np.nan
+    return columns
+
+
+def along_paths(scene: Scene, columns: Columns, row: int) -> Columns:
+    """One moving record as a still one for each point of its paths."""
+    still = take(
+        {name: column for name, column in columns.items() if "path" not in name and "turns" not in name},
+        np.full(len(scene.motion.times), row),
+    )
+    still["array_position"], still["heading"] = columns["array_path"][row], columns["heading_path"][row]
+    for role, spec in scene.emitters.items():
+        still[f"{role}_position"] = columns[f"{role}_path"][row].swapaxes(0, 1)
+        if spec.facing is None:
+            still[f"{role}_facing"] = unit(still["array_position"][:, None] - still[f"{role}_position"])
+    return still
 
 
 def mic_positions(scene: Scene, columns: Columns, turn: np.ndarray) -> np.ndarray:
@@ -97,48 +84,26 @@ def _draw_room(scene: Scene, room: RoomSpec, draws: Draws) -> Columns:
 
 def _attempt(scene: Scene, room: RoomSpec, draws: Draws, attempt: int) -> tuple[Columns, np.ndarray, str]:
     """One draw for each record, which records must be drawn again, and why the first of them must."""
-    array, count = scene.array, len(draws.ids)
-    sampler = _Sampler(draws.branch("room", attempt // ATTEMPTS_PER_ROOM), draws.ids // len(scene.room))
+    sampler = Sampler(draws.branch("room", attempt // ATTEMPTS_PER_ROOM), draws.ids // len(scene.room))
     columns = _draw_walls(room, sampler)
-    sampler.draws = draws.branch("placement", attempt)
-    size = columns["room_size"]
-    origin = np.zeros(3) if room.corners is None else np.append(room.corners.min(axis=0), 0)
-
-    margin: np.ndarray | float = 0.0
-    if array.position is not None:
-        columns["array_position"] = sampler.vector(array.position, "array")
-        margin = (array.margin or 0) * array.position.is_drawn
-    elif room.size or room.floor:
-        margin = np.minimum(ARRAY_MARGIN, size.min(axis=1)[:, None] / 4) if array.margin is None else array.margin
-        columns["array_position"] = sampler.inside(origin + margin, origin + size - margin, "array")
-    else:
-        columns["array_position"] = np.zeros((count, 3))
-    for angle in ("heading", "pitch", "roll"):
-        columns[angle] = sampler.number(getattr(array, angle), angle)
-    if array.facing:
-        columns["mic_facing"] = sampler.direction(array.facing, "mic facing")
-    if array.position_error:
-        errors = sampler.draws.several(array.geometry.mics.size).normal("mic error")
-        columns["mic_error"] = array.position_error * errors.reshape(count, -1, 3)
-    turn = array_rotation(columns)
-    mics = mic_positions(scene, columns, turn)
-    checks = [_check_walls(room, size, _Rule("array", "microphone", mics, margin))]
-
+    site = Site(room, columns["room_size"])
+    # Whatever does not have to fit the room is drawn once, so that no value is favoured for being easy to place.
     for role, spec in scene.emitters.items():
-        columns |= _draw_sources(role, spec, sampler, columns, origin, turn)
-        points = columns[f"{role}_position"]
-        checks.append(_check_walls(room, size, _Rule(f"{role}s", role, points, spec.margin * spec.is_drawn)))
-        checks.append(_check_nearness(role, spec, points, mics))
-        if room.corners is not None and spec.is_drawn and role == "source":
-            hidden = floor_plan.crossings(room.corners, points[:, :, None, :2], mics[:, None, :, :2])
-            checks.append(
-                (hidden.reshape(count, -1).sum(axis=1) > 0, "sources: a wall hides the source from the array")
-            )
+        columns |= _draw_sounds(scene, role, spec, sampler, draws)
+    sampler.draws = draws.branch("placement", attempt)
+    margin = _draw_array(scene, site, sampler, columns)
+    turn = array_rotation(columns)
+    mics = mic_positions(scene, columns, turn)[:, None]
+    checks = [site.check_mics(mics, margin)]
+    for role, spec in scene.emitters.items():
+        checks += _draw_sources(scene, role, spec, sampler, columns, site, turn, mics)
+    if scene.moves:
+        checks += _draw_paths(scene, sampler, columns, site)
     reason = next((reason for faults, reason in checks if faults.any()), "")
     return columns, np.any([faults for faults, _ in checks], axis=0), reason
 
 
-def _draw_walls(room: RoomSpec, sampler: _Sampler) -> Columns:
+def _draw_walls(room: RoomSpec, sampler: Sampler) -> Columns:
     nothing = np.full(len(sampler.counter), np.nan)
     size = sampler.vector(room.size, "size") if room.size else np.full((len(nothing), 3), np.inf)
     if room.corners is not None and room.height:
@@ -152,62 +117,136 @@ def _draw_walls(room: RoomSpec, sampler: _Sampler) -> Columns:
     }
 
 
-def _draw_sources(
-    role: str, spec: SourceSpec, sampler: _Sampler, columns: Columns, origin: np.ndarray, turn: np.ndarray
-) -> Columns:
-    centre = columns["array_position"]
-    positions, facings = [], []
-    for index in range(spec.count):
-        if spec.position:
-            position = sampler.vector(spec.position, role, index)
-        elif spec.is_anywhere:
-            position = sampler.inside(origin, origin + columns["room_size"], role, index)
-        else:
-            offset = sampler.direction(spec, role, index) * sampler.number(spec.distance, role, index)[:, None]
-            position = centre + np.einsum("rij,rj->ri", turn, offset)
-        positions.append(position)
-        facings.append(
-            sampler.direction(spec.facing, role, index, "facing") if spec.facing else unit(centre - position)
-        )
-    points = np.stack(positions, axis=1)
-    offsets = (points - centre[:, None]) @ turn
-    azimuth, elevation = to_angles(offsets)
-    prefix = "" if role == "source" else f"{role}_"
-    seen = {"azimuth": azimuth, "elevation": elevation, "distance": np.linalg.norm(offsets, axis=2).round(9)}
-    drawn = {prefix + name: column for name, column in seen.items()} | {f"{role}_position": points}
-    return drawn | ({f"{role}_facing": np.stack(facings, axis=1)} if spec.directivity != 1 else {})
+def _draw_sounds(scene: Scene, role: str, spec: SourceSpec, sampler: Sampler, draws: Draws) -> Columns:
+    """How many sources there are, how loud, and when they sound."""
+    sampler.draws = draws
+    columns, levels, turns = {"count": sampler.whole(spec.count, role, "count")}, [], []
+    for index, one in enumerate(spec.members if spec.has("level", *spec.TIMES) else ()):
+        sampler.draws = draws.branch(role, index)
+        levels.append(sampler.number(one.level, "level"))
+        turns.append(timeline.turns(one, sampler, scene.motion.duration if scene.moves else None))
+    if spec.has("level"):
+        columns["level"] = np.stack(levels, axis=1)
+    if spec.has(*spec.TIMES):
+        most = max(own.shape[1] for own in turns)
+        padded = [np.pad(own, ((0, 0), (0, most - own.shape[1]), (0, 0)), constant_values=np.nan) for own in turns]
+        columns["turns"] = np.stack(padded, axis=1)
+    return {PREFIXES[role] + name: column for name, column in columns.items()}
 
 
-def _check_walls(room: RoomSpec, size: np.ndarray, rule: _Rule) -> tuple[np.ndarray, str]:
-    if not (room.size or room.floor):
-        return np.zeros(len(size), bool), ""
-    gaps = np.stack([rule.points, size[:, None] - rule.points], axis=3).reshape(*rule.points.shape[:2], 6)
-    if room.corners is not None:
-        gaps = np.concatenate([gaps[..., 4:], floor_plan.clearance(room.corners, rule.points[..., :2])], axis=2)
-    margin = np.broadcast_to(np.maximum(rule.margin, 1e-6), gaps.shape[:2])
-    bad = gaps.min(axis=2) < margin
-    if not bad.any():
-        return bad.any(axis=1), ""
-    record, point = np.argwhere(bad)[0]
-    wall = int(gaps[record, point].argmin())
-    if room.corners is None:
-        axis, far = divmod(wall, 2)
-        name = f"the {WALLS[axis][far]}{' wall' * (axis < 2)} at {'xyz'[axis]} = {size[record, axis] * far:.4g}"
+def _draw_array(scene: Scene, site: Site, sampler: Sampler, columns: Columns) -> np.ndarray | float:
+    """Adds its columns, and gives the margin that it must keep from the walls."""
+    array, count = scene.array, len(site.size)
+    margin: np.ndarray | float = 0.0
+    if array.waypoints:
+        columns["array_position"] = np.tile(array.waypoints[0], (count, 1))
+    elif array.position is not None:
+        columns["array_position"] = sampler.vector(array.position, "array")
+        margin = (array.margin or 0) * array.position.is_drawn
+    elif site.room.size or site.room.floor:
+        margin = np.minimum(ARRAY_MARGIN, site.size.min(axis=1)[:, None] / 4) if array.margin is None else array.margin
+        columns["array_position"] = sampler.inside(site.origin + margin, site.origin + site.size - margin, "array")
     else:
-        name = f"the {WALLS[2][wall]}" if wall < 2 else f"the wall from {room.corners[wall - 2].tolist()}"
-    where = f"{rule.section}: {rule.noun} {point}, at {rule.points[record, point].round(3).tolist()},"
-    if margin[record, point] > 1e-6:
-        return bad.any(axis=1), (
-            f"{where} is not {margin[record, point]:.3g} m inside {name}, and {ATTEMPTS} draws did no better; "
-            f"change its ranges or {rule.section}.margin, and check that lengths are in metres"
+        columns["array_position"] = np.zeros((count, 3))
+    for angle in ("heading", "pitch", "roll"):
+        columns[angle] = sampler.number(getattr(array, angle), angle)
+    if array.facing:
+        columns["mic_facing"] = sampler.direction(array.facing, "mic facing")
+    if array.position_error:
+        errors = sampler.draws.several(array.geometry.mics.size).normal("mic error")
+        columns["mic_error"] = array.position_error * errors.reshape(count, -1, 3)
+    return margin
+
+
+def _draw_sources(
+    scene: Scene,
+    role: str,
+    spec: SourceSpec,
+    sampler: Sampler,
+    columns: Columns,
+    site: Site,
+    turn: np.ndarray,
+    mics: np.ndarray,
+) -> list[Check]:
+    """Adds their columns. Each after the first has several tries, or a crowd would hardly ever fit."""
+    centre, prefix = columns["array_position"], PREFIXES[role]
+    points, facings = np.empty((2, len(centre), spec.most, 3))
+    checks: list[Check] = []
+    for index, one in enumerate(spec.members):
+        # The first is placed even where it is absent, since it probes the room.
+        matters = (index < columns[f"{prefix}count"]) | (index == 0)
+        counter, pending, own = sampler.counter, matters, []
+        points[:, index] = points[:, 0]
+        for attempt in range(ATTEMPTS_PER_SOURCE if index else 1):
+            if attempt:  # listed values that are too close to an earlier source's give way to others
+                skipped = sampler.draws.bits(role, index, attempt) >> 32 if spec.separation else 0
+                again = Sampler(sampler.draws.branch(attempt), counter + np.int64(skipped))
+            points[pending, index] = _position(one, again if attempt else sampler, site, centre, turn, role, index)[
+                pending
+            ]
+            if not pending.any():
+                break
+            own = site.check_source(role, one, index, points[:, index, None], mics)
+            if index and spec.separation:
+                own.append(_check_separation(scene, role, spec, (points[:, : index + 1] - centre[:, None]) @ turn))
+            own = [(faults & matters, why) for faults, why in own]
+            if not (pending := np.any([faults for faults, _ in own], axis=0)).any():
+                break
+        checks += own
+        toward = unit(centre - points[:, index])
+        facings[:, index] = sampler.direction(spec.facing, role, index, "facing") if spec.facing else toward
+    columns |= _seen(prefix, (points - centre[:, None]) @ turn) | {f"{role}_position": points}
+    if spec.directivity != 1:
+        columns[f"{role}_facing"] = facings
+    return checks
+
+
+def _position(
+    spec: SourceSpec, sampler: Sampler, site: Site, centre: np.ndarray, turn: np.ndarray, *name: object
+) -> np.ndarray:
+    if spec.waypoints:
+        return np.tile(spec.waypoints[0], (len(centre), 1))
+    if spec.position:
+        return sampler.vector(spec.position, *name)
+    if spec.is_anywhere:
+        return sampler.inside(site.origin, site.origin + site.size, *name)
+    offset = sampler.direction(spec, *name) * sampler.number(spec.distance, *name)[:, None]
+    return centre + np.einsum("rij,rj->ri", turn, offset)
+
+
+def _check_separation(scene: Scene, role: str, spec: SourceSpec, offsets: np.ndarray) -> Check:
+    apart = Ambiguity(scene.array.geometry.mics).errors(unit(offsets[:, :-1]), unit(offsets[:, -1:]))[1]
+    why = f"{role}s: {offsets.shape[1]} cannot all be {spec.separation:g}° apart for this array; lower separation"
+    return apart.min(axis=1) < spec.separation - 1e-6, why
+
+
+def _draw_paths(scene: Scene, sampler: Sampler, columns: Columns, site: Site) -> list[Check]:
+    """Adds the columns of everything's way from where it was placed."""
+    array, motion, draws, start = scene.array, scene.motion, sampler.draws, columns["array_position"]
+    clearance = (array.margin or ARRAY_MARGIN) + np.linalg.norm(array.geometry.mics, axis=1).max()
+    columns["path_time"] = np.tile(motion.times, (len(start), 1))
+    centres = columns["array_path"] = timeline.path(array, start, sampler, motion, site, clearance, None)
+    columns["heading_path"] = columns["heading"][:, None] + np.outer(sampler.number(array.turn, "turn"), motion.times)
+    turns = rotation(columns["heading_path"], columns["pitch"][:, None], columns["roll"][:, None])
+    shape = array.geometry.mics + columns.get("mic_error", np.zeros((1, 1, 1)))
+    mics = centres[:, :, None] + shape[:, None] @ turns.swapaxes(2, 3)
+    checks = [site.check_mics(mics, 0)]
+    for role, spec in scene.emitters.items():
+        paths, prefix = [], PREFIXES[role]
+        for index, one in enumerate(spec.members):
+            sampler.draws = draws.branch(role, index)
+            paths.append(
+                timeline.path(one, columns[f"{role}_position"][:, index], sampler, motion, site, one.margin, start)
+            )
+            matters = index < columns[f"{prefix}count"]
+            checks += [(faults & matters, why) for faults, why in site.check_source(role, one, index, paths[-1], mics)]
+        columns[f"{role}_path"] = np.stack(paths, axis=1)
+        columns |= _seen(
+            f"{prefix}path_", np.einsum("rspi,rpij->rspj", columns[f"{role}_path"] - centres[:, None], turns)
         )
-    return bad.any(axis=1), f"{where} is on or beyond {name}; move it inside, and check that lengths are in metres"
+    return checks
 
 
-def _check_nearness(role: str, spec: SourceSpec, points: np.ndarray, mics: np.ndarray) -> tuple[np.ndarray, str]:
-    least = NEAREST["anywhere" if spec.is_anywhere else "drawn" if spec.is_drawn else "fixed"]
-    if spec.given("distance") and spec.distance.high < 2 * least:
-        least = NEAREST["fixed"]
-    near = np.linalg.norm(points[:, :, None] - mics[:, None], axis=3) < least
-    mic = np.argwhere(near)[0, 2] if near.any() else None
-    return near.any(axis=(1, 2)), f"{role}s: a {role} is within {least:g} m of microphone {mic}; move it away"
+def _seen(prefix: str, offsets: np.ndarray) -> Columns:
+    values = (*to_angles(offsets), np.linalg.norm(offsets, axis=-1).round(9))
+    return {prefix + name: value for name, value in zip(SEEN, values, strict=True)}

@@ -1,8 +1,14 @@
 """The one adapter to pyroomacoustics, which takes a second to import and so is imported on use."""
 
+import threading
+import warnings
+from typing import Any
+
 import numpy as np
 
 from bltools.errors import choice
+
+_ONE_AT_A_TIME = threading.Lock()
 
 
 def material(name: str) -> dict[float, float]:
@@ -30,3 +36,29 @@ def plan_images(
     seen = np.zeros((len(first), len(mics)), bool)
     np.logical_or.at(seen, copy_of.ravel(), visible.T)
     return positions[first], orders[first], seen.T
+
+
+def azimuths(
+    method: str, mics: np.ndarray, spectra: np.ndarray, bins: range, sources: int, **setting: Any
+) -> np.ndarray:
+    """Radians by one of its DoA methods, from `spectra` (mics, bins, frames) of the microphones (mics, 2).
+
+    `setting` holds its keywords fs, nfft, c and azimuth, the grid. It may find fewer than `sources`.
+    """
+    from pyroomacoustics.doa import algorithms
+
+    whole = np.zeros((len(mics), setting["nfft"] // 2 + 1, spectra.shape[2]), complex)
+    whole[:, bins] = spectra
+    with _ONE_AT_A_TIME, np.errstate(all="ignore"), warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        # FRIDA starts from numpy's global random numbers.
+        before = np.random.get_state()
+        np.random.seed(0)
+        try:
+            finder = algorithms[method](mics.T, num_src=sources, **setting)
+            finder.locate_sources(whole, freq_bins=list(bins))
+        except (np.linalg.LinAlgError, ValueError, IndexError):  # its iterations can run out of bins or of peaks
+            return np.zeros(0)
+        finally:
+            np.random.set_state(before)
+    return np.ravel(finder.azimuth_recon).astype(float)

@@ -64,6 +64,9 @@ class Placement:
     mics: np.ndarray  # (mics, 3)
     mic_patterns: np.ndarray  # (mics, 4)
 
+    def is_at(self, other: "Placement") -> bool:
+        return np.array_equal(self.source, other.source) and np.array_equal(self.mics, other.mics)
+
 
 @dataclass(frozen=True)
 class Sampling:

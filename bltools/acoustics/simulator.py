@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import lru_cache, partial
+from functools import cache, lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from bltools.acoustics.images import LatticeSum
 from bltools.acoustics.room import Placement, Room, Sampling, patterns
 from bltools.acoustics.scene import MAX_SECONDS, RoomSpec, Scene
 from bltools.acoustics.schema import Quantity
+from bltools.acoustics.timeline import OPEN_REACH
 from bltools.chance import Draws, digest
 from bltools.errors import InputError
 from bltools.geometry.directions import unit
@@ -38,9 +39,11 @@ class Simulator:
         self.sampling = Sampling(
             scene.sample_rate, samples, options.highpass, options.fractional_delay, options.image_budget
         )
-        self.shape = (sum(spec.count for spec in scene.emitters.values()), len(self.mics), samples)
+        points = [len(scene.motion.times)] * scene.moves
+        self.shape = (sum(spec.most for spec in scene.emitters.values()), *points, len(self.mics), samples)
         if 4 * math.prod(self.shape) > MAX_RECORD_BYTES:
-            raise InputError(f"one record would be {self.shape} samples, over 1 GB; shorten simulation.duration")
+            remedy = "shorten simulation.duration" + " or motion.duration" * scene.moves
+            raise InputError(f"one record would be {self.shape} samples, over 1 GB; {remedy}")
         for index in range(len(scene.room)):
             self._check_rt60(index)
         self._rooms = lru_cache(64)(self._build_room)
@@ -69,16 +72,27 @@ class Simulator:
         parts = np.array_split(np.arange(len(keys)), -(-len(keys) // 48))
         walls = np.concatenate(list(ordered_map(settle, parts, threads)))[inverse]
         labels["absorption"], labels["rt60"], labels["tail_start"] = walls.T.copy()
-        return {"id": draws.ids, "split": draws.splits(), "fingerprint": self._fingerprints(draws, labels)} | labels
+        names = {"id": draws.ids, "split": draws.splits(), "fingerprint": self._fingerprints(draws, labels)}
+        return names | layout.without_absent(self.scene, labels)
 
     def render(self, labels: Columns, draws: Draws) -> np.ndarray:
-        """(records, sources, mics, samples) for rows of `plan`. Interferers follow the sources."""
+        """(records, *shape) for rows of `plan`. Interferers follow the sources."""
         out = np.empty((len(draws.ids), *self.shape), np.float32)
-        for row, placements in enumerate(self._placements(labels)):
+        moves = self.scene.moves
+        for row, still in enumerate(self._placements(labels)):
             room = self._room(labels, row)
-            for index, placement in enumerate(placements):
-                noise = partial(self._tail_noise, room, labels, draws, row, index)
-                response.render(room, placement, self.sampling, noise, out[row, index], self.lattice)
+            points = self._placements(layout.along_paths(self.scene, labels, row)) if moves else [still]
+            for index, path in enumerate(zip(*points, strict=True)):
+                # One tail serves a whole path, so that its level does not dip between the points.
+                noise = cache(partial(self._tail_noise, room, labels, draws, row, index))
+                responses = out[row, index] if moves else out[row, index, None]
+                for point, placement in enumerate(path):
+                    if np.isnan(placement.source[0]):
+                        responses[point] = 0
+                    elif point and placement.is_at(path[point - 1]):
+                        responses[point] = responses[point - 1]
+                    else:
+                        response.render(room, placement, self.sampling, noise, responses[point], self.lattice)
         return out
 
     def _room(self, labels: Columns, row: int) -> Room:
@@ -185,14 +199,17 @@ class Simulator:
     def _longest_path(self) -> float:
         array = self.scene.array
         ends = [0.0]
-        for spec in self.scene.emitters.values():
-            if not spec.given("position"):
+        for spec in (one for emitter in self.scene.emitters.values() for one in emitter.members):
+            if not (spec.given("position", "path") or array.path):
                 ends.append(spec.distance.high)
             elif all(room.size or room.floor for room in self.scene.room):
                 ends += [math.hypot(*_largest_size(room)) for room in self.scene.room]
             else:
                 corners = [c for v in (spec.position, array.position) if v for c in (v.lows, v.highs)]
-                ends.append(math.hypot(*np.ptp(np.array([*corners, [0, 0, 0]]), axis=0)))
+                corners += [*spec.waypoints, *array.waypoints, [0, 0, 0]]
+                roaming = 1.5 * OPEN_REACH * [spec.path, array.path].count("random")
+                start = 0 if spec.position or spec.waypoints else spec.distance.high
+                ends.append(math.hypot(*np.ptp(np.array(corners), axis=0)) + roaming + start)
         return max(ends) + np.linalg.norm(self.mics, axis=1).max() + 5 * array.position_error
 
     def _check_rt60(self, index: int) -> None:
@@ -204,7 +221,7 @@ class Simulator:
             reverberation.check_rt60(room, shortest, spec.method)
 
     def _check_direct_paths(self, labels: Columns) -> None:
-        farthest = labels["distance"].max() + np.linalg.norm(self.mics, axis=1).max()
+        farthest = labels.get("path_distance", labels["distance"]).max() + np.linalg.norm(self.mics, axis=1).max()
         seconds = farthest / materials.sound_speed(labels["temperature"].min())
         if seconds * self.scene.sample_rate >= self.sampling.samples:
             raise InputError(f"simulation.duration ends before the direct sound arrives, at {seconds:.3g} s; raise it")

@@ -112,8 +112,8 @@ def _save(facts: dict[str, Any], name: str, path: Path) -> None:
     if form == "csv":
         data = to_csv([list("xyz"), *facts["mics"]]).encode()
     else:
-        from bltools.scoring.pictures import array_picture
+        from bltools.scoring.pictures import array_picture, encode
 
-        data = array_picture(np.array(facts["mics"]), facts["channels"], Path(name).name, form)
+        data = encode(array_picture(np.array(facts["mics"]), facts["channels"], Path(name).name), form)
     with target.open() as stream:
         stream.write(data)

@@ -8,7 +8,9 @@ from bltools.cli import options as o
 def command(
     audio: o.Audio = None,
     output: o.Out = None,
-    method: Annotated[str, Option(metavar="NAME", help="srp-phat, music, normmusic, gcc-phat or gcc.")] = "srp-phat",
+    method: Annotated[
+        str, Option(metavar="NAME", help="srp-phat, music, normmusic, gcc-phat, gcc, cssm, waves, tops or frida.")
+    ] = "srp-phat",
     band: Annotated[str | None, Option(metavar="LOW:HIGH", help="Hertz. Default: by method.")] = None,
     nfft: Annotated[int | None, Option(metavar="N", help="Samples in an STFT frame. Default: by window.")] = None,
     search: Annotated[str, Option(metavar="auto|horizon|sphere", help="horizon finds azimuth alone.")] = "auto",
@@ -17,7 +19,7 @@ def command(
     channels: o.Channels = None,
     window: o.Window = None,
     hop: o.Hop = None,
-    sources: o.Sources = 1,
+    sources: o.Sources = "1",
     min_confidence: o.MinConfidence = None,
     form: o.Format = None,
     raw: o.Raw = None,

@@ -86,7 +86,7 @@ def _lines(parts: Iterable[Rows], form: str) -> Iterator[str]:
         elif form == "csv":
             yield text.to_csv([*heading, *(row.values() for row in rows)])
         else:
-            cells = [_cells(row) for row in rows]
+            cells = [_cells(row) for row in rows if not row["source"] or row["azimuth"] is not None]
             widths = [max(len(cells[-1][0]), 6, *widths[:1]), 8, 6, 7, 9, 10]
             yield table([*heading, *cells], [True] + [False] * 5, widths)
 

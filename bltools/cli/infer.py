@@ -13,7 +13,7 @@ def command(
     channels: o.Channels = None,
     window: o.Window = None,
     hop: o.Hop = None,
-    sources: o.Sources = 1,
+    sources: o.Sources = "1",
     min_confidence: o.MinConfidence = None,
     form: o.Format = None,
     raw: o.Raw = None,

@@ -9,13 +9,13 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from bltools.cli import array, augment, baseline, import_, infer, info, mix, rir, score, train
+from bltools.cli import array, augment, baseline, import_, infer, info, mix, plot, rir, score, synth, track, train
 from bltools.cli.display import printable
 from bltools.errors import InputError
 from bltools.version import VERSION
 
 app = typer.Typer(rich_markup_mode=None, pretty_exceptions_enable=False)
-for module in (rir, mix, augment, train, infer, baseline, score, info, array, import_):
+for module in (rir, mix, augment, train, infer, baseline, track, score, info, array, import_, synth, plot):
     app.command(module.__name__.rpartition(".")[2].rstrip("_"))(module.command)
 
 

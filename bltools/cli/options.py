@@ -13,7 +13,7 @@ Threads = Annotated[int | None, Option(metavar="N", help="Default: one for each 
 Device = Annotated[str, Option(metavar="auto|cpu|cuda", help="auto gives a GPU to networks, and simulates on the CPU.")]
 
 Signals = Annotated[
-    list[str] | None, Option(metavar="SOURCE", help="A folder or file of dry audio, noise, bsar or tones. Repeatable.")
+    list[str] | None, Option(metavar="SOURCE", help="Dry audio, noise, bsar or tones. Repeatable; SOURCE=3 weighs.")
 ]
 Interferers = Annotated[
     list[str] | None, Option(metavar="SOURCE", help="What the scene's interferers emit. Default: noise. Repeatable.")
@@ -21,6 +21,9 @@ Interferers = Annotated[
 Sir = Annotated[str | None, Option(metavar="DB", help="Sources over interferers: 10 (default), 0,10 or 0:20.")]
 GainError = Annotated[float, Option(metavar="DB", help="Standard deviation of each microphone's gain.")]
 PhaseError = Annotated[float, Option(metavar="DEGREES", help="Standard deviation of each microphone's phase.")]
+Steps = Annotated[int | None, Option(metavar="N", help="Stop after so many batches.")]
+MaxTime = Annotated[float | None, Option(metavar="S", help="Stop after so many seconds.")]
+ScoredClasses = Annotated[int | None, Option(metavar="N", help="Score as classes. Default: a classifier's own.")]
 
 Audio = Annotated[
     list[str] | None, Argument(metavar="INPUT...", help="Clips, recordings, a folder, or - for standard input.")
@@ -29,7 +32,7 @@ Array = Annotated[str | None, Option(metavar="PRESET|FILE", help="The array that
 Channels = Annotated[str | None, Option(metavar="1,2,3,4", help="Each microphone's channel, counted from 0.")]
 Window = Annotated[str | None, Option(metavar="S|all", help="Default: all for clips, 0.25 for recordings.")]
 Hop = Annotated[float | None, Option(metavar="S", help="Time between windows. Default: the window.")]
-Sources = Annotated[int, Option(metavar="N", help="Sources to find in each window.")]
+Sources = Annotated[str, Option(metavar="N|auto", help="Sources to find in each window; auto counts them.")]
 MinConfidence = Annotated[
     float | None, Option(metavar="P", help="No estimate below this. Default: 0 for clips, more for recordings.")
 ]

@@ -7,6 +7,8 @@ import bltools
 from bltools.cli import options as o
 from bltools.cli.display import table
 
+SHARES = ("within", "accuracy", "adjacent", "precision", "recall", "f_score", "count_accuracy")
+
 
 def command(
     predictions: Annotated[list[str] | None, Argument(metavar="PREDS...", help="Files, or - (default).")] = None,
@@ -14,6 +16,8 @@ def command(
     form: Annotated[str | None, Option("--format", metavar="table|csv|json", help="Default: table.")] = None,
     output: o.Out = None,
     threshold: Annotated[float, Option(metavar="DEGREES", help="The error that counts as a hit.")] = 5,
+    classes: o.ScoredClasses = None,
+    bootstrap: Annotated[int, Option(metavar="N", help="Resamples for 95% intervals, such as 1000.")] = 0,
     include_seen: Annotated[bool, Option("--include-seen", help="Keep records that a model trained on.")] = False,
 ) -> None:
     """Tabulate the errors of predictions, in degrees.
@@ -26,7 +30,9 @@ def command(
     from bltools.storage.output import Output
 
     form, sources, by = pick_format(form, output, ["table", "csv", "json"]), predictions or ["-"], by or []
-    rows = bltools.score(*sources, by=by, threshold=threshold, include_seen=include_seen)
+    rows = bltools.score(
+        *sources, by=by, threshold=threshold, classes=classes, bootstrap=bootstrap, include_seen=include_seen
+    )
     names = list(dict.fromkeys(name for row in rows for name in row))
     if form == "json":
         result = text.to_json(rows, indent=2)
@@ -42,4 +48,4 @@ def command(
 def _cell(name: str, value: Any, is_label: bool) -> str:
     if not isinstance(value, float):
         return "" if value is None else str(value)
-    return format(value, "g" if is_label else ".1%" if name.startswith("within") else ".2f")
+    return format(value, "g" if is_label else ".1%" if name.startswith(SHARES) else ".2f")

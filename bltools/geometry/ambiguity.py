@@ -71,6 +71,13 @@ class Ambiguity:
         angles = np.linspace(0, 180, count) if self.is_line else (np.arange(count) + 0.5) * 360 / count - 180
         return to_vectors(angles)[:, :2] @ self.plane
 
+    def class_of(self, vectors: np.ndarray, count: int) -> np.ndarray:
+        """The index into `classes` for each of (..., 3)."""
+        degrees = np.degrees(np.arctan2(*np.moveaxis(self.fold(vectors) @ self.plane[::-1].T, -1, 0))).round(6)
+        if self.is_line:
+            return (np.abs(degrees) * (count - 1) / 180).round().astype(int)
+        return ((degrees + 180) * count // 360).astype(int) % count
+
     def _reported(self, vectors: np.ndarray) -> np.ndarray:
         if not (self.is_line or self.is_flat):
             return np.ones(len(vectors), bool)

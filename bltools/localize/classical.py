@@ -1,22 +1,27 @@
-"""SRP-PHAT, MUSIC, NormMUSIC, GCC-PHAT and GCC."""
+"""SRP-PHAT, MUSIC, NormMUSIC, GCC-PHAT and GCC; and through pyroomacoustics, CSSM, WAVES, TOPS and FRIDA."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from bltools.acoustics import pyroom
 from bltools.errors import InputError, choice, within
 from bltools.geometry.ambiguity import Ambiguity
 from bltools.geometry.arrays import spacings
 from bltools.geometry.directions import SOUND_SPEED
 from bltools.localize import kernels
-from bltools.localize.estimator import Estimates
+from bltools.localize.estimator import ONE_SOURCE, Estimates, Sources
 from bltools.localize.search import Grid, Response
 from bltools.localize.stft import Stft, filled_bins
 
+BORROWED = ("cssm", "waves", "tops", "frida")
 METHODS = {"srp-phat": 5000, "music": 7000, "normmusic": 5000, "gcc-phat": 6000, "gcc": 6000}
+METHODS |= dict.fromkeys(BORROWED, 4000)
 """Each with the top of its default band, in hertz."""
 
 LOWEST = 300
+LEAST_COHERENCE, LEAST_SHARE = 0.1, 0.65
+"""For --sources auto, a peak is a source if its coherence is at least this, and this share of the highest."""
 
 
 @dataclass
@@ -24,7 +29,7 @@ class Classical:
     name: str = "srp-phat"
     band: tuple[float, float] | None = None
     nfft: int | None = None
-    sources: int = 1
+    sources: Sources = ONE_SOURCE
     search: str = "auto"
     sound_speed: float = SOUND_SPEED
     min_confidence: float = 0.1
@@ -33,14 +38,17 @@ class Classical:
     def __post_init__(self) -> None:
         self.name = choice("method", self.name, METHODS)
         self.search = choice("search", self.search, ("auto", "horizon", "sphere"))
-        within("--sources", self.sources, 1, 8)
         within("--sound-speed", self.sound_speed, 100, 6000, " m/s")
         if self.nfft is not None:
             within("--nfft", self.nfft, 16, 1 << 16)
         if self.band and not 0 <= self.band[0] < self.band[1] < 1e6:
             raise InputError(f"--band is {self.band[0]:g}:{self.band[1]:g}; give low:high in hertz, as in 100:4000")
-        if self.sources > 1 and self.name.startswith("gcc"):
+        if self.sources.most > 1 and self.name.startswith("gcc"):
             raise InputError(f"{self.name} finds one source; for {self.sources}, use srp-phat or normmusic")
+        if self.sources.is_auto and self.name != "srp-phat":
+            raise InputError(f"{self.name} must be told how many sources there are; for auto, use srp-phat or bl infer")
+        if self.name in BORROWED and self.search == "sphere":
+            raise InputError(f"{self.name} finds azimuth alone; for --search sphere, use srp-phat or normmusic")
 
     def estimator(self, mics: np.ndarray, sample_rate: int, samples: int) -> "ClassicalEstimator":
         size = self.nfft or _default_size(sample_rate, samples)
@@ -49,11 +57,16 @@ class Classical:
                 f"a window of {samples} samples is shorter than the FFT, {size}; change --nfft or --window"
             )
         stft = Stft.for_band(sample_rate, size, *(self.band or (LOWEST, METHODS[self.name])))
-        if "music" in self.name and self.sources >= len(mics):
+        if ("music" in self.name or self.name in BORROWED) and self.sources.most >= len(mics):
             raise InputError(f"{self.name} needs more microphones than sources: {len(mics)} cannot find {self.sources}")
-        if "music" in self.name and self.sources > stft.frames(samples):
+        if "music" in self.name and self.sources.most > stft.frames(samples):
             raise InputError(f"{self.name} needs a frame for each source; lower --nfft or lengthen --window")
-        return ClassicalEstimator(self, mics - mics.mean(axis=0), stft)
+        if self.name in BORROWED and np.ptp(mics[:, 2]) > 0.05 * spacings(mics).max():
+            raise InputError(f"{self.name} needs all microphones at one height; use srp-phat or normmusic")
+        if self.name == "frida" and Ambiguity(mics).is_line:
+            raise InputError("frida cannot work with a line of microphones; use another method")
+        kind = BorrowedEstimator if self.name in BORROWED else ClassicalEstimator
+        return kind(self, mics - mics.mean(axis=0), stft)
 
 
 def _default_size(sample_rate: int, samples: int) -> int:
@@ -87,17 +100,26 @@ class ClassicalEstimator:
         largest = np.abs(evidence.view(np.float32)).max(axis=(1, 2, 3), keepdims=True)
         vectors = evidence / np.maximum(largest, 1e-30)
         if "music" in self.method.name:
-            vectors = _signal_space(vectors, self.method.sources)
+            vectors = _signal_space(vectors, self.method.sources.most)
         found = self._search(vectors, self.sphere or self.circle)
-        if self.sphere and self.method.search == "auto" and self.ambiguity.is_round and self.method.sources == 1:
+        if self.sphere and self.method.search == "auto" and self.ambiguity.is_round and self.method.sources.most == 1:
             found = self._prefer_horizon(vectors, found)
         found[largest.ravel() == 0] = np.nan
         azimuth, elevation = self.ambiguity.report(found, self.sphere is not None)
-        return Estimates(azimuth, elevation, np.where(np.isnan(azimuth), 0, self._coherence(vectors, found)))
+        confidence = np.where(np.isnan(azimuth), 0, self._coherence(vectors, found))
+        if self.method.sources.is_auto:
+            is_source = confidence >= np.maximum(LEAST_COHERENCE, LEAST_SHARE * confidence[:, :1])
+            azimuth, elevation = np.where(is_source, [azimuth, elevation], np.nan)
+            confidence *= is_source
+        return Estimates(azimuth, elevation, confidence)
+
+    def spectrum(self, windows: np.ndarray) -> np.ndarray:
+        """(windows, directions): the coherence along `circle`."""
+        return self._coherence(self.gather(windows), self.circle.directions[None])
 
     def _search(self, vectors: np.ndarray, grid: Grid) -> np.ndarray:
         response = self._delay_fit(vectors) if self.method.name.startswith("gcc") else self._steered(vectors)
-        return grid.refine(response, grid.peaks(response(grid.directions[None]), self.method.sources))
+        return grid.refine(response, grid.peaks(response(grid.directions[None]), self.method.sources.most))
 
     def _prefer_horizon(self, vectors: np.ndarray, found: np.ndarray) -> np.ndarray:
         """A flat array hardly resolves low elevations, and reverberation draws it toward the zenith.
@@ -157,8 +179,26 @@ class ClassicalEstimator:
         power = kernels.scan(vectors, self._lags(directions), self.stft.first, kernels.POWER, ones, False)
         flat = vectors.view(np.float32).reshape(len(vectors), -1)
         total = np.maximum(np.vecdot(flat, flat), 1e-30)[:, None]
-        sources = self.method.sources if "music" in self.method.name else 1
+        sources = self.method.sources.most if "music" in self.method.name else 1
         return ((power / total - 1) * sources / (len(self.mics) - sources)).clip(0, 1)
+
+
+class BorrowedEstimator(ClassicalEstimator):
+    """pyroomacoustics searches, a window at a time. Its methods depend on the frames only through their covariance."""
+
+    def __init__(self, method: Classical, mics: np.ndarray, stft: Stft) -> None:
+        super().__init__(replace(method, search="horizon"), mics, stft)
+
+    def _search(self, vectors: np.ndarray, grid: Grid) -> np.ndarray:
+        method, stft, plane = self.method, self.stft, self.ambiguity.plane
+        angles = np.sort(np.arctan2(*(grid.directions @ plane[::-1].T).T) % (2 * np.pi))
+        setting = {"fs": stft.sample_rate, "nfft": stft.size, "c": method.sound_speed, "azimuth": angles}
+        found, bins = np.full((len(vectors), method.sources.most), np.nan), range(stft.first, stft.stop)
+        for window in np.flatnonzero(vectors.any(axis=(1, 2, 3))):
+            spectra = vectors[window].transpose(2, 0, 1)
+            some = pyroom.azimuths(method.name.upper(), self.mics @ plane.T, spectra, bins, found.shape[1], **setting)
+            found[window, : len(some)] = some
+        return np.stack([np.cos(found), np.sin(found)], axis=2) @ plane
 
 
 def _compress(snapshots: np.ndarray) -> np.ndarray:

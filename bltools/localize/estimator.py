@@ -5,6 +5,10 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from bltools.errors import InputError, within
+
+AUTO_SOURCES = 4
+
 
 @dataclass(frozen=True)
 class Estimates:
@@ -13,6 +17,29 @@ class Estimates:
     azimuth: np.ndarray
     elevation: np.ndarray
     confidence: np.ndarray
+
+
+@dataclass(frozen=True)
+class Sources:
+    """So many sources, or with `is_auto` as many as there are, up to that."""
+
+    most: int = 1
+    is_auto: bool = False
+
+    @classmethod
+    def parse(cls, sources: int | str) -> "Sources":
+        if str(sources).lower() == "auto":
+            return cls(AUTO_SOURCES, True)
+        if not str(sources).isdecimal():
+            raise InputError(f"--sources is '{sources}'; give a number or auto")
+        within("--sources", int(sources), 1, 8)
+        return cls(int(sources))
+
+    def __str__(self) -> str:
+        return "auto" if self.is_auto else str(self.most)
+
+
+ONE_SOURCE = Sources()
 
 
 class Estimator(Protocol):
@@ -32,7 +59,7 @@ class Estimator(Protocol):
 
 class Method(Protocol):
     name: str
-    sources: int
+    sources: Sources
     min_confidence: float
     """Below this, a window of a recording gets no estimate unless the user says otherwise."""
     needs_every_mic: bool

@@ -4,7 +4,7 @@ import numpy as np
 
 SOUND, DEAD, CLIPPED = range(3)
 FAULTS = {DEAD: "dead", CLIPPED: "clipped"}
-FEW_STEPS = 16 / 32768
+FEW_STEPS = 64 / 32768
 """A 16-bit channel that swings less than this sits at its extremes only because it has so few levels."""
 
 

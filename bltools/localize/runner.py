@@ -60,11 +60,11 @@ class Runner:
         return self.method.estimator(self.mics[list(working)], self.sample_rate, samples)
 
     def _nothing(self, count: int) -> Estimates:
-        shape = (count, self.method.sources)
+        shape = (count, self.method.sources.most)
         return Estimates(np.full(shape, np.nan), np.full(shape, np.nan), np.zeros(shape))
 
     def _suffices(self, working: np.ndarray) -> bool:
-        return bool(working.all() or working.sum() > self.method.sources)
+        return bool(working.all() or working.sum() > (1 if self.method.sources.is_auto else self.method.sources.most))
 
     def _working(self, windows: np.ndarray, name: str, channels: Sequence[int]) -> np.ndarray:
         _check_finite(windows, name)

@@ -1,17 +1,21 @@
 """Training batches: windows cut from clips, with fresh noise. A batch depends only on the seed and its number."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 import numpy as np
 
 from bltools.chance import Draws, digest
+from bltools.errors import InputError
+from bltools.localize.truth import window_labels
 from bltools.models.network import Batch, Regimen
+from bltools.scoring.matching import vectors
 from bltools.signals import sensors
 from bltools.signals.activity import frame_energy
 from bltools.signals.ambience import Ambience
 from bltools.signals.noise import Snr, add_noise
+from bltools.storage.files import Columns
 
 DEFAULT_SNR = Snr((5.0, np.inf), is_range=True)
 LOUD_ENOUGH = 0.05
@@ -20,11 +24,10 @@ LOUD_ENOUGH = 0.05
 
 @dataclass(frozen=True)
 class Clips:
-    """Clips of one array, each (mics, samples), with unit vectors to their sources."""
+    """Clips of one array, each (mics, samples), and their labels."""
 
     audio: Sequence[np.ndarray]
-    directions: np.ndarray
-    snr: np.ndarray
+    labels: Columns
     mics: np.ndarray
     sample_rate: int
 
@@ -55,39 +58,54 @@ class Batches:
     split: str
 
     def __getitem__(self, index: int) -> Batch:
+        """A network that cannot say that there is no source gets no window without one."""
+        for attempt in range(20):
+            batch = self._draw(index + (attempt << 32) * len(self.regimen.shapes))
+            kept = ~np.isnan(batch.directions).all(axis=(1, 2))
+            if self.regimen.sourceless or kept.all():
+                return batch
+            if kept.any():
+                return replace(batch, audio=batch.audio[kept], directions=batch.directions[kept])
+        raise InputError(f"no source sounds in the {self.split} clips; check the scene's count, start and stop")
+
+    def _draw(self, index: int) -> Batch:
         count, samples = self.regimen.shapes[index % len(self.regimen.shapes)]
         clips = self.supply.clips(self.split, index, count, samples)
         draws = Draws(digest(self.seed, self.split, index), np.arange(count))
         generator, rows = draws.generator(0, "batch"), np.arange(count) % len(clips.audio)
-        audio = np.empty((count, len(clips.mics), samples), np.float32)
-        for row, clip in enumerate(clips.audio):
-            places = np.flatnonzero(rows == row)
-            for place, start in zip(places, _starts(clip, samples, len(places), generator), strict=True):
-                audio[place] = clip[:, start : start + samples]
+        rate, spare = clips.sample_rate, clips.audio[0].shape[1] - samples
+        starts = generator.integers(spare + 1, size=count)
+        for row, clip in enumerate(() if self.regimen.keeps_pauses or 4 * spare < samples else clips.audio[:count]):
+            own = starts[row :: len(clips.audio)]
+            own[:] = _loud_starts(clip, samples, len(own), generator)
+        audio = np.stack(
+            [clips.audio[row][:, start : start + samples] for row, start in zip(rows, starts, strict=True)]
+        )
+        labels = window_labels(clips.labels, rows, starts / rate, samples / rate)
         # Pressure has no preferred sign.
         audio *= generator.choice(np.array([-1, 1], np.float32), (count, 1, 1))
 
-        corruption, present = self.corruption, clips.snr[rows]
+        corruption, present = self.corruption, labels["snr"]
         ambience = corruption.ambiences[int(generator.integers(len(corruption.ambiences)))]
         make_noise, _ = ambience.plan(clips.mics, clips.sample_rate, samples, draws, np.full(count, self.split))
-        noise = np.stack([make_noise(row) for row in range(count)])
         snr = (corruption.snr or DEFAULT_SNR).draw(draws.uniform("snr"))
-        audio = add_noise(audio, noise, np.where(np.isinf(present) | bool(corruption.snr), snr, np.inf), present)
-        directions = clips.directions[rows]
-        sourceless = draws.uniform("sourceless") < self.regimen.sourceless
-        audio[sourceless], directions[sourceless] = noise[sourceless], np.nan
+        snr = np.where(np.isinf(present) | bool(corruption.snr), snr, np.inf)
+        directions = vectors(labels)
+        sourceless = (draws.uniform("sourceless") < self.regimen.sourceless) | np.isnan(directions).all(axis=(1, 2))
+        if (snr < present).any() or sourceless.any():
+            noise = np.stack([make_noise(row) for row in range(count)])
+            audio = add_noise(audio, noise, snr, present)
+            audio[sourceless], directions[sourceless] = noise[sourceless], np.nan
         if corruption.gain_error or corruption.phase_error:
             # Some arrays are well matched and some are not.
             errors = generator.standard_normal((count, 2, len(clips.mics))) * generator.random((count, 1, 1))
             for window, (gain, phase) in zip(audio, errors, strict=True):
                 window[:] = sensors.mismatch(window, corruption.gain_error * gain, corruption.phase_error * phase)
-        return Batch(audio, directions, clips.mics, clips.sample_rate)
+        return Batch(audio, directions, clips.mics, clips.sample_rate, draws.seed)
 
 
-def _starts(clip: np.ndarray, samples: int, count: int, generator: np.random.Generator) -> np.ndarray:
+def _loud_starts(clip: np.ndarray, samples: int, count: int, generator: np.random.Generator) -> np.ndarray:
     spare, hop = clip.shape[1] - samples, max(1, samples // 8)
-    if spare < 2 * hop:
-        return generator.integers(spare + 1, size=count)
     power = np.convolve(frame_energy(clip[:1], hop), np.ones(8), "valid")
     loud = np.flatnonzero(~(power < LOUD_ENOUGH * power.max()))
     return np.minimum(generator.choice(loud, count) * hop + generator.integers(hop, size=count), spare)

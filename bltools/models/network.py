@@ -8,18 +8,24 @@ from typing import Any
 import numpy as np
 import torch
 
-from bltools.localize.estimator import Estimator
+from bltools.localize.estimator import Estimator, Sources
 from bltools.parallel import thread_count
+
+HAS_BFLOAT16 = {
+    "cpu": torch.cpu._is_avx512_bf16_supported(),
+    "cuda": torch.cuda.is_available() and torch.cuda.is_bf16_supported(including_emulation=False),
+}
 
 
 @dataclass(frozen=True)
 class Batch:
-    """Windows (windows, mics, samples) from one array, and unit vectors to their sources: NaN if there is none."""
+    """Windows (windows, mics, samples) from one array, and unit vectors (windows, sources, 3): NaN for no source."""
 
     audio: np.ndarray
     directions: np.ndarray
     mics: np.ndarray
     sample_rate: int
+    key: int = 0  # seeds whatever else the loss leaves to chance
 
 
 @dataclass(frozen=True)
@@ -28,9 +34,10 @@ class Regimen:
 
     shapes: tuple[tuple[int, int], ...]
     steps: int
-    is_published: bool = False  # the paper's optimiser and decay, rather than faster ones
     learning_rate: float = 0.01
+    final_rate: float | None = None  # for a paper's plain Adam, which decays exponentially to this
     sourceless: float = 0.0  # the share of windows that hold noise alone
+    keeps_pauses: bool = False  # windows are cut anywhere, and not only where a clip is loud
 
 
 class Network(torch.nn.Module):
@@ -38,6 +45,7 @@ class Network(torch.nn.Module):
     """The constructor's keyword arguments, which the model file keeps."""
 
     suits_any_array = False
+    most_sources = 1
     min_confidence = 0.5
 
     def regimen(self, sample_rate: int, longest: int | None) -> Regimen:
@@ -45,14 +53,33 @@ class Network(torch.nn.Module):
         raise NotImplementedError
 
     def loss(self, batch: Batch) -> tuple[torch.Tensor, torch.Tensor]:
-        """What training lowers, and the vectors (windows, 3) that the network points along."""
+        """What training lowers, and the vectors (windows, 3) that the network points along, where it should."""
         raise NotImplementedError
 
-    def estimator(self, mics: np.ndarray, sample_rate: int, samples: int) -> Estimator:
+    def estimator(self, mics: np.ndarray, sample_rate: int, samples: int, sources: Sources) -> Estimator:
         raise NotImplementedError
+
+    def freeze(self) -> None:
+        """Make ready for estimates alone. The weights must not change after this."""
+        self.eval().requires_grad_(False)
+
+    @property
+    def device(self) -> torch.device:
+        return next(self.parameters()).device
 
     def tensor(self, array: np.ndarray) -> torch.Tensor:
-        return torch.tensor(array, dtype=torch.float32, device=next(self.parameters()).device)
+        return torch.tensor(array, dtype=torch.float32, device=self.device)
+
+
+def half_precision(module: torch.nn.Module) -> torch.autocast:
+    """bfloat16 for training, on hardware that has it. Estimates are always made in float32."""
+    device = next(module.parameters()).device.type
+    return torch.autocast(device, torch.bfloat16, enabled=module.training and HAS_BFLOAT16[device])
+
+
+def mean(x: torch.Tensor, dim: int) -> torch.Tensor:
+    """Keeps the dimension. torch's own would copy bfloat16 to float32 first."""
+    return x.sum(dim=dim, keepdim=True) / x.shape[dim]
 
 
 @contextmanager
@@ -63,3 +90,11 @@ def torch_threads(threads: int | None) -> Iterator[None]:
         yield
     finally:
         torch.set_num_threads(before)
+
+
+@contextmanager
+def seeded(seed: int) -> Iterator[None]:
+    """torch draws from this seed, and the caller's own random state is left as it was."""
+    with torch.random.fork_rng(range(torch.cuda.device_count())):
+        torch.manual_seed(seed)
+        yield

@@ -1,18 +1,23 @@
 """Networks to and from model files. A file holds only numbers and JSON, so opening one runs no code."""
 
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
 
 from bltools.errors import InputError, choice
-from bltools.localize.estimator import Estimator
+from bltools.localize.estimator import Estimator, Sources
 from bltools.models.beamlearning import BeamLearning
 from bltools.models.network import Network
+from bltools.models.phase_cnn import PhaseCnn
 from bltools.models.steered import Steered
-from bltools.storage.files import Location, Model, load_model
+from bltools.storage.files import Header, Location, Model, load_model
 
-ARCHITECTURES = ("beamlearning", "steered")
+Module = TypeVar("Module", bound=torch.nn.Module)
+
+ARCHITECTURES = ("beamlearning", "phase-cnn", "steered")
 BUILT_IN = Path(__file__).with_name("builtin.h5")
 
 
@@ -20,29 +25,43 @@ def open_model(source: Location | Model) -> Model:
     return load_model(BUILT_IN if source == "builtin" else source)
 
 
+def build(arch: str, header: Header, **config: Any) -> Network:
+    if choice("architecture", arch, ARCHITECTURES) == "steered":
+        return Steered(**config)
+    return (BeamLearning if arch == "beamlearning" else PhaseCnn)(header.mics, header.sample_rate, **config)
+
+
 def restore(model: Model) -> Network:
-    header, arguments = model.header, dict(model.config)
+    config = dict(model.config)
+    if "generator" in config:
+        raise InputError(f"{model.header.name} makes sound and finds no directions; give it to bl synth")
+    return fill(model, lambda: build(config.pop("arch"), model.header, **config))
+
+
+def fill(model: Model, make: Callable[[], Module]) -> Module:
     try:
-        if choice("architecture", arguments.pop("arch"), ARCHITECTURES) == "steered":
-            network: Network = Steered(**arguments)
-        else:
-            network = BeamLearning(header.mics, header.sample_rate, **arguments)
-        network.load_state_dict({name: torch.from_numpy(weights) for name, weights in model.weights.items()})
+        module = make()
+        module.load_state_dict({name: torch.from_numpy(weights) for name, weights in model.weights.items()})
     except (KeyError, TypeError, RuntimeError) as error:
-        raise InputError(f"{header.name}: its weights do not fit its architecture; the file is damaged") from error
-    return network
+        name = model.header.name
+        raise InputError(f"{name}: its weights do not fit its architecture; the file is damaged") from error
+    return module
 
 
 class Learnt:
     """A trained network as a method of localization."""
 
-    sources = 1
-
-    def __init__(self, model: Model, name: str, device: str) -> None:
-        self.network = restore(model).to(device).eval()
-        self.name = name
+    def __init__(self, model: Model, name: str, device: str, sources: Sources) -> None:
+        self.network = restore(model).to(device)
+        self.network.freeze()
+        self.name, self.sources = name, sources
+        if sources.most > self.network.most_sources:
+            raise InputError(
+                f"--sources is {sources}, but {name} finds at most {self.network.most_sources}; "
+                "the built-in model finds 4, and bl baseline 8"
+            )
         self.min_confidence = self.network.min_confidence
         self.needs_every_mic = not self.network.suits_any_array
 
     def estimator(self, mics: np.ndarray, sample_rate: int, samples: int) -> Estimator:
-        return self.network.estimator(mics - mics.mean(axis=0), sample_rate, samples)
+        return self.network.estimator(mics - mics.mean(axis=0), sample_rate, samples, self.sources)

@@ -1,10 +1,11 @@
-"""Speech-like sound: a block-stationary autoregressive process, with new formants in each block."""
+"""Block-stationary autoregressive processes: with made-up formants, or fitted to real sound."""
 
 import numpy as np
 from numba import njit
 
 RATE = 16000
 BLOCK = 400
+ORDER = 16
 FORMANTS = np.array([(250, 850), (850, 2300), (2000, 3100), (3100, 4200), (4200, 7000)])
 """The range of each, in hertz."""
 
@@ -22,9 +23,26 @@ def speech_like(generator: np.random.Generator, samples: int) -> np.ndarray:
         polynomials[:, 1:] -= pole[:, None] * polynomials[:, :-1]
     power = (np.abs(np.fft.rfft(polynomials.real, 512)) ** -2).mean(axis=1)
     gains = 10 ** (wander[:, 0] - 0.7) / np.sqrt(power)
-    excitation = generator.standard_normal((blocks, BLOCK), np.float32) * gains[:, None]
-    start = generator.integers(BLOCK // 2, BLOCK)
-    return all_pole(excitation, np.ascontiguousarray(polynomials.real))[start : start + samples].astype(np.float32)
+    sound = excite(polynomials.real, gains, generator)
+    return sound[generator.integers(BLOCK // 2, BLOCK) :][:samples]
+
+
+def excite(polynomials: np.ndarray, gains: np.ndarray, generator: np.random.Generator) -> np.ndarray:
+    """Gaussian noise through each block's gain and 1 / its polynomial."""
+    excitation = generator.standard_normal((len(gains), BLOCK), np.float32) * gains[:, None].astype(float)
+    return all_pole(excitation, np.ascontiguousarray(polynomials, float)).astype(np.float32)
+
+
+def fit(audio: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Polynomials (..., blocks, ORDER + 1) and gains for (..., blocks × BLOCK), by the autocorrelation method."""
+    taper = np.hanning(BLOCK)
+    spectra = np.fft.rfft(audio.reshape(*audio.shape[:-1], -1, BLOCK) * taper, BLOCK + 2 * ORDER)
+    lags = np.fft.irfft(np.abs(spectra) ** 2)[..., : ORDER + 1] / (taper @ taper)
+    lags[..., 0] += 1e-6 * lags[..., 0] + 1e-14  # keeps the filter stable for a pure tone, and for silence
+    toeplitz = lags[..., np.abs(np.arange(ORDER)[:, None] - np.arange(ORDER))]
+    tail = np.linalg.solve(toeplitz, -lags[..., 1:, None])[..., 0]
+    polynomials = np.concatenate([np.ones_like(tail[..., :1]), tail], axis=-1)
+    return polynomials, np.sqrt(np.vecdot(polynomials, lags))
 
 
 @njit(cache=True, nogil=True, fastmath=True)

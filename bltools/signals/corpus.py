@@ -11,7 +11,7 @@ import numpy as np
 
 from bltools.chance import SPLITS, Draws
 from bltools.errors import InputError
-from bltools.signals.activity import active_start, frame_energy, is_sound
+from bltools.signals.activity import active_start, frame_energy, is_sound, voiced
 from bltools.signals.speakers import assign_splits, speakers
 from bltools.storage.audio import audio_files, open_audio, read_block, resample
 from bltools.storage.files import Columns
@@ -50,16 +50,19 @@ class _Piece:
 
 
 class Corpus:
-    """Of a file with several channels, the loudest is used, unless it has exactly `keep_channels`."""
+    """Of a file with several channels, the loudest is used, unless it has exactly `keep_channels`.
 
-    def __init__(self, root: Path, keep_channels: int = 1) -> None:
+    Excerpts avoid the pauses, or keep them, or come from what the voice detector leaves.
+    """
+
+    def __init__(self, root: Path, keep_channels: int = 1, pauses: str = "avoid") -> None:
         if not root.exists():
             raise InputError(f"{root} does not exist; give a folder or file of audio, or noise, bsar or tones")
         self.name = root.absolute().name if root.name not in ("", "..") else root.resolve().name
         self.folder, self.files = (root, audio_files(root)) if root.is_dir() else (root.parent, [root.name])
         if not self.files:
             raise InputError(f"{root} holds no audio files; give a folder with WAV, FLAC, OGG, MP3 or the like")
-        self.paths, self.keep_channels = (root,), keep_channels
+        self.paths, self.keep_channels, self.pauses = (root,), keep_channels, pauses
         self._frames: dict[str, tuple[int, int]] = {}
         self._faults: dict[str, str] = {}
         self._parts: dict[str, list[int]] = {}
@@ -156,7 +159,9 @@ class Corpus:
             if len(audio) != self.keep_channels:
                 audio = audio[[np.einsum("cn,cn->c", audio, audio).argmax()]]
             audio, hop = np.ascontiguousarray(audio), max(1, rate // 200)
-            piece = _Piece(audio, rate, hop, frame_energy(audio, hop))
+            audio = voiced(audio, rate) if self.pauses == "vad" else audio
+            energy = frame_energy(audio, hop)
+            piece = _Piece(audio, rate, hop, energy if self.pauses == "avoid" else np.ones_like(energy))
         with self._lock:
             if key not in self._cache:
                 self._cache[key] = piece

@@ -10,6 +10,9 @@ from bltools.errors import InputError
 
 SnrSpec = str | float | Sequence[float]
 
+EMPTY_POWER = 1e-5
+"""A clip with no source gets the noise that one of this power would: -50 dB, as from a talker 2.5 m away."""
+
 
 @dataclass(frozen=True)
 class Snr:
@@ -53,6 +56,7 @@ def add_noise(
 ) -> np.ndarray:
     """Audio (..., mics, samples) with as much of `noise` as takes it from the SNR that is `present` down to `snr`."""
     share, share_present = 10 ** (np.asarray(snr) / -10), 10 ** (np.asarray(present) / -10)
-    wanted = power(audio) / (1 + share_present) * np.maximum(share - share_present, 0)
+    level = power(audio)
+    wanted = np.where(level > 0, level, EMPTY_POWER) / (1 + share_present) * np.maximum(share - share_present, 0)
     gain = np.sqrt(wanted / np.maximum(power(noise), 1e-300)).astype(np.float32)
     return audio + gain[..., None, None] * noise

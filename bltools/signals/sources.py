@@ -3,6 +3,7 @@
 import logging
 import math
 import os
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,7 +11,8 @@ from pathlib import Path
 import numpy as np
 
 from bltools.chance import Draws
-from bltools.errors import InputError
+from bltools.errors import InputError, choice, within
+from bltools.signals.activity import PAUSES
 from bltools.signals.corpus import Corpus, Span
 from bltools.storage.audio import resample
 from bltools.storage.files import Columns, Location, join, take
@@ -77,29 +79,39 @@ class Choices:
 
 
 class Signals:
-    """Several sources of sound, each as likely as the others."""
+    """Several sources of sound, each as likely as the others unless it is given a weight, as in `speech=3`."""
 
-    def __init__(self, names: Names, keep_channels: int = 1) -> None:
-        given = [names] if isinstance(names, str | os.PathLike) else names
-        if not given:
+    def __init__(self, names: Names, keep_channels: int = 1, pauses: str = "avoid") -> None:
+        names = [names] if isinstance(names, str | os.PathLike) else names
+        if not names:
             raise InputError("say what the sources emit: --signals with a folder of audio, or noise, bsar or tones")
+        given, weights = zip(*map(_weighted, names), strict=True)
+        self.shares, self.pauses = np.cumsum(weights) / sum(weights), choice("--pauses", pauses, PAUSES)
         for name in SYNTHETIC.keys() & given:
             if os.path.exists(name):
                 log.warning("'%s' is the built-in sound; for the folder of that name, write ./%s", name, name)
         opened: dict[Location, Corpus | Synthetic] = {
-            name: Synthetic(str(name)) if name in SYNTHETIC else Corpus(Path(name), keep_channels)
+            name: Synthetic(str(name)) if name in SYNTHETIC else Corpus(Path(name), keep_channels, self.pauses)
             for name in dict.fromkeys(given)
         }
-        self.names, self.sources = [os.fspath(name) for name in given], [opened[name] for name in given]
+        self.names, self.sources = [os.fspath(name) for name in names], [opened[name] for name in given]
 
     @property
     def paths(self) -> list[Path]:
         return [path for source in self.sources for path in source.paths]
 
     def choose(self, draws: Draws, splits: np.ndarray) -> Choices:
-        which = (draws.bits("corpus") % len(self.sources)).astype(int)
+        which = np.searchsorted(self.shares[:-1], draws.uniform("corpus"), side="right")
         groups = {int(index): np.flatnonzero(which == index) for index in np.unique(which)}
         parts = join([self.sources[index].choose(draws[rows], splits[rows]) for index, rows in groups.items()])
         labels = take(parts, np.argsort(np.concatenate(list(groups.values()))))
         labels["corpus"] = np.array([source.name for source in self.sources])[which]
         return Choices(self.sources, which, labels, splits, draws)
+
+
+def _weighted(name: Location) -> tuple[Location, float]:
+    parts = re.fullmatch(r"(.+)=(-?[\d.]*\d)", name) if isinstance(name, str) and not os.path.exists(name) else None
+    if not parts or parts[2].count(".") > 1:
+        return name, 1
+    within(f"the weight of {parts[1]}", float(parts[2]), 1e-6, 1e6)
+    return parts[1], float(parts[2])

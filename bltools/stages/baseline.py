@@ -5,6 +5,7 @@ from typing import Any
 
 from bltools.geometry.directions import SOUND_SPEED
 from bltools.localize.classical import Classical
+from bltools.localize.estimator import Sources
 from bltools.stages.locate import Audio, Reading, locate, options_of
 from bltools.storage.files import Predictions
 
@@ -16,7 +17,7 @@ def baseline(
     band: tuple[float, float] | None = None,
     nfft: int | None = None,
     search: str = "auto",
-    sources: int = 1,
+    sources: int | str = 1,
     sound_speed: float = SOUND_SPEED,
     threads: int | None = None,
     **reading: Any,
@@ -28,7 +29,7 @@ def baseline(
     `min_confidence`. Samples without a header need `rate`; in a file or a pipe, also `raw` and `raw_channels`.
     """
     how = Reading(**reading)
-    classical = Classical(method, band, nfft, sources, search, sound_speed)
+    classical = Classical(method, band, nfft, Sources.parse(sources), search, sound_speed)
     made = locate(audio, classical, how, threads)
     options = {"band": band, "nfft": nfft, "search": search, "sources": sources, "sound_speed": sound_speed}
     header = made.header.after("baseline", "predictions", method=classical.name, **options, **options_of(how))

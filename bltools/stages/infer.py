@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from bltools.devices import network_device
-from bltools.errors import InputError
+from bltools.localize.estimator import Sources
 from bltools.models.network import torch_threads
 from bltools.models.saved import Learnt, open_model
 from bltools.stages.locate import Audio, Reading, locate, options_of
@@ -18,7 +18,7 @@ def infer(
     audio: Audio,
     *,
     model: Location | Model = "builtin",
-    sources: int = 1,
+    sources: int | str = 1,
     threads: int | None = None,
     device: str = "auto",
     **reading: Any,
@@ -27,10 +27,9 @@ def infer(
 
     The label `seen` marks the records that the model trained or validated on.
     """
-    if sources != 1:
-        raise InputError(f"--sources is {sources}, but the networks find one source; use bl baseline for more")
     how, stored = Reading(**reading), open_model(model)
-    method = Learnt(stored, "builtin" if model == "builtin" else stored.config.get("arch", ""), network_device(device))
+    name = "builtin" if model == "builtin" else stored.config.get("arch", "")
+    method = Learnt(stored, name, network_device(device), Sources.parse(sources))
     made = locate(audio, method, how, threads, stored.header.mics if method.needs_every_mic else None)
 
     def parts() -> Iterator[Rows]:
@@ -41,8 +40,9 @@ def infer(
                     rows.labels["seen"] = _among(rows.labels["fingerprint"], stored.seen)
                 yield rows
 
-    name = str(model) if not isinstance(model, Model) else method.name
-    header = made.header.after("infer", "predictions", stored.header.inputs, model=name, **options_of(how))
+    options = {"model": name if isinstance(model, Model) else str(model), "sources": sources, **options_of(how)}
+    options["classes"] = stored.config.get("classes")
+    header = made.header.after("infer", "predictions", stored.header.inputs, **options)
     return replace(made, header=header, parts=parts)
 
 

@@ -15,10 +15,11 @@ from bltools.errors import InputError, within
 from bltools.geometry.arrays import Array
 from bltools.localize.estimator import Estimates, Method
 from bltools.localize.runner import Runner
+from bltools.localize.truth import window_labels
 from bltools.localize.windows import BATCH_VALUES, PIECE_SECONDS, Windows, pieces, slide
 from bltools.parallel import ordered_map
 from bltools.storage import recordings
-from bltools.storage.files import Columns, Header, Location, Predictions, Records, Rows, holds_hdf5, load_records, take
+from bltools.storage.files import Columns, Header, Location, Predictions, Records, Rows, holds_hdf5, load_records
 from bltools.storage.recordings import Recording
 
 Audio = Location | Sequence[Location] | Records | np.ndarray
@@ -130,7 +131,7 @@ def _locate_clips(
 
     def work(task: tuple[np.ndarray, np.ndarray, np.ndarray]) -> Rows:
         rows, firsts, windows = task
-        labels = take(clips.labels, rows) | {"time": (firsts + size / 2) / header.sample_rate}
+        labels = window_labels(clips.labels, rows, firsts / header.sample_rate, size / header.sample_rate)
         return _rows(labels, _run(runner, windows, header.name, channels), reading.min_confidence or 0)
 
     described = replace(header, mics=array.mics - array.mics.mean(axis=0))

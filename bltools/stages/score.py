@@ -9,22 +9,82 @@ import numpy as np
 
 from bltools.errors import InputError, within
 from bltools.geometry.ambiguity import Ambiguity
-from bltools.scoring import groups
-from bltools.scoring.metrics import angular_errors, summary
+from bltools.scoring import groups, metrics
+from bltools.scoring.matching import MISS, has_elevation, match
 from bltools.storage.files import Location, Predictions, Rows, load_predictions, take
 
 log = logging.getLogger(__name__)
 
 
 def score(
-    *predictions: Location | Predictions, by: str | Sequence[str] = (), threshold: float = 5, include_seen: bool = False
+    *predictions: Location | Predictions,
+    by: str | Sequence[str] = (),
+    threshold: float = 5,
+    classes: int | None = None,
+    bootstrap: int = 0,
+    include_seen: bool = False,
 ) -> list[dict[str, Any]]:
     """A row of errors in degrees for each file, and each value of the labels `by`.
 
+    Class metrics are for so many `classes`, or for a classifier's own. `bootstrap` resamples give 95% intervals.
     Records that any model in the comparison trained or validated on are left out for all, unless `include_seen`.
     """
     within("--threshold", threshold, 0, 180, " degrees")
+    within("--classes", 2 if classes is None else classes, 2, 3600)
+    within("--bootstrap", bootstrap, 0, 100_000, " resamples")
     by = list(dict.fromkeys([by] if isinstance(by, str) else by))
+    files = compared(predictions, include_seen)
+    scored = [Scored(file, table, threshold, classes) for file, table in files.values()]
+    columns = [[one.column(name) for name in by] for one in scored]
+    widths = [groups.bin_width(np.concatenate(column)) for column in zip(*columns, strict=True)]
+    counts = any(one.has_counting for one in scored)
+    return [
+        {"method": name, **dict(zip(by, values, strict=True)), **one.row(members, counts, bootstrap)}
+        for name, one, own in zip(files, scored, columns, strict=True)
+        for values, members in groups.groups(own, widths, len(one.errors))
+    ]
+
+
+class Scored:
+    """One entry for each true source of each row, and one for each row that has none."""
+
+    def __init__(self, file: Predictions, table: Rows, threshold: float, classes: int | None) -> None:
+        ambiguity, (labels, estimates) = Ambiguity(file.header.mics), (table.labels, table.estimates)
+        matches = match(ambiguity, labels, estimates, threshold)
+        counts = metrics.detection_counts(matches, labels["id"], estimates.get("track"))
+        self.labels, self.threshold, self.kept = labels, threshold, counts["rows"] > 0
+        self.counts = take(counts, self.kept)
+        self.is_source, self.errors = matches.is_source[self.kept], matches.azimuth[self.kept]
+        self.truth = ambiguity.fold(matches.truth[self.kept])
+        is_spherical = not ambiguity.is_line and has_elevation(labels, estimates)
+        self.spherical = matches.great_circle[self.kept] if is_spherical else None
+        is_single = matches.is_source.all() and matches.is_source.size == estimates["azimuth"].size == len(self.kept)
+        self.has_counting = not is_single or "track" in estimates
+        classes = classes or file.header.latest("classes")
+        self.classes = classes and metrics.class_errors(ambiguity, classes, self.truth, matches.found[self.kept])
+        self.records = labels.get("fingerprint", labels["id"])[np.nonzero(self.kept)[0]]
+
+    def column(self, name: str) -> np.ndarray:
+        return groups.column(self.labels, name, self.kept.shape[1])[self.kept]
+
+    def row(self, members: np.ndarray, with_counts: bool, resamples: int) -> metrics.Row:
+        sources = members[self.is_source[members]]
+        row, averaged = metrics.summary(self.errors[sources], self.threshold), {"mean": self.errors}
+        if self.spherical is not None:
+            both = metrics.summary(self.spherical[sources], self.threshold)
+            row |= {f"great_circle_{name}": both[name] for name in ("mean", "median", "rms")}
+        if self.classes:
+            row |= metrics.class_summary(take(self.classes, sources))
+            averaged["accuracy"] = ~self.classes["is_wrong"]
+        if with_counts:
+            row |= metrics.detection_summary(take(self.counts, members))
+        for name, values in averaged.items() if resamples else ():
+            row |= metrics.interval(name, np.nan_to_num(values[sources], nan=MISS), self.records[sources], resamples)
+        return row
+
+
+def compared(predictions: Sequence[Location | Predictions], include_seen: bool) -> dict[str, tuple[Predictions, Rows]]:
+    """Each file and its labelled rows, under its method's name; with the file's too, where methods are the same."""
     files = [load_predictions(source) for source in predictions]
     tables = [file.rows() for file in files]
     for file, table in zip(files, tables, strict=True):
@@ -32,29 +92,11 @@ def score(
             raise InputError(f"{file.header.name} has no true directions to score against; label it with bl import")
     if not include_seen:
         tables = _without_seen(files, tables)
-
-    scored = []
-    for file, table in zip(files, tables, strict=True):
-        ambiguity = Ambiguity(file.header.mics)
-        azimuth, great_circle = angular_errors(ambiguity, table.labels, table.estimates)
-        present = ~np.isnan(table.labels["azimuth"].reshape(azimuth.shape))
-        if not present.any():
-            raise InputError(f"{file.header.name} has no record with a true direction")
-        has_elevation = "elevation" in table.labels and not np.isnan(table.labels["elevation"]).all()
-        has_elevation &= not ambiguity.is_line and not np.isnan(table.estimates.get("elevation", np.nan)).all()
-        columns = [groups.column(table.labels, name, azimuth.shape[1])[present] for name in by]
-        scored.append((azimuth[present], great_circle[present] if has_elevation else None, columns))
-    widths = [groups.bin_width(np.concatenate([columns[k] for *_, columns in scored])) for k in range(len(by))]
-
-    rows = []
-    for name, (errors, spherical, columns) in zip(_names(files), scored, strict=True):
-        for values, members in groups.groups(columns, widths, len(errors)):
-            row = {"method": name, **dict(zip(by, values, strict=True)), **summary(errors[members], threshold)}
-            if spherical is not None:
-                both = summary(spherical[members], threshold)
-                row |= {"great_circle_mean": both["mean"], "great_circle_median": both["median"]}
-            rows.append(row)
-    return rows
+    methods, named = Counter(file.method for file in files), {}
+    for number, (file, table) in enumerate(zip(files, tables, strict=True), 1):
+        name = file.method if methods[file.method] == 1 else f"{file.method} ({file.header.name})"
+        named[f"{name} {number}" if name in named else name] = file, table
+    return named
 
 
 def _without_seen(files: list[Predictions], tables: list[Rows]) -> list[Rows]:
@@ -78,9 +120,3 @@ def _without_seen(files: list[Predictions], tables: list[Rows]) -> list[Rows]:
     for left_out, total in sorted(notes):
         log.warning("left out %d of %d records, which a model trained or validated on", left_out, total)
     return kept
-
-
-def _names(files: list[Predictions]) -> list[str]:
-    """Each file's method, with the file's name where that alone would not tell them apart."""
-    counts = Counter(file.method for file in files)
-    return [file.method if counts[file.method] == 1 else f"{file.method} ({file.header.name})" for file in files]

@@ -8,19 +8,20 @@ from typing import Any
 import numpy as np
 
 from bltools.acoustics.layout import draw_layouts
-from bltools.acoustics.scene import load_scene
+from bltools.acoustics.scene import SourceSpec, load_scene
 from bltools.acoustics.simulator import Simulator
 from bltools.chance import Draws, digest, settle_seed
 from bltools.errors import InputError
-from bltools.geometry.directions import to_vectors
 from bltools.models.batches import Clips
 from bltools.signals.noise import SnrSpec
 from bltools.signals.sources import Names, Signals
 from bltools.stages.mix import mix
 from bltools.stages.rir import simulate
-from bltools.storage.files import Columns, Header, Location, Records, holds_hdf5, load_records, take
+from bltools.storage.files import Header, Location, Records, holds_hdf5, load_records, take
 
-WINDOWS_PER_CLIP = 4
+WINDOWS_PER_ROOM = (3, 6)
+"""For long windows, each with a signal of its own, and for short ones."""
+
 SPARE_SECONDS = 0.3
 
 
@@ -33,12 +34,13 @@ class StoredSupply:
         labels, name = records.labels, records.header.name
         if "azimuth" not in labels:
             raise InputError(f"{name} has no azimuth label to learn from")
-        _check_one_source(labels["azimuth"].size // len(records), name)
+        azimuth = labels["azimuth"].reshape(len(records), -1)
+        self.sources = azimuth.shape[1]
         self.header, self.seed, self.shape = records.header, seed, records.bulk.shape
         self.labels = {"snr": np.full(len(records), np.inf), "split": Draws(0, labels["id"]).splits()} | labels
         self.longest = self.shape[2]
         self.steepest = float(np.abs(np.nan_to_num(labels.get("elevation", 0))).max())
-        has_source = ~np.isnan(labels["azimuth"].ravel())
+        has_source = ~np.isnan(azimuth).all(axis=1)
         self.rows = {s: np.flatnonzero((self.labels["split"] == s) & has_source) for s in ("train", "validation")}
         for split, rows in self.rows.items():
             if not len(rows):
@@ -71,7 +73,9 @@ class StoredSupply:
         # Validation takes its records in turn, so that it repeats none before it has had all.
         picks = index * count + np.arange(count)
         rows = members[(Draws(self.seed, picks).bits("row") if split == "train" else picks) % len(members)]
-        return _clips([self.audio[row] for row in rows], take(self.labels, rows), self.header)
+        return Clips(
+            [self.audio[row] for row in rows], take(self.labels, rows), self.header.mics, self.header.sample_rate
+        )
 
 
 class SimulatedSupply:
@@ -82,7 +86,9 @@ class SimulatedSupply:
 
     def __init__(self, source: Any, signals: Names, interferers: Names, sir: SnrSpec | None, seed: int | None) -> None:
         self.scene, data, files = load_scene(source)
-        _check_one_source(self.scene.sources.count, "the scene")
+        if self.scene.moves or self.scene.sources.has(*SourceSpec.TIMES):
+            raise InputError("the scene changes over time; make clips of it with bl rir | bl mix, and train on those")
+        self.sources = self.scene.sources.most
         self.signals, self.interferers, self.sir = Signals(signals), Signals(interferers) if interferers else None, sir
         self.seed = settle_seed(self.scene.seed if seed is None else seed)
         self.draws_arrays = self.scene.array.random is not None
@@ -103,11 +109,14 @@ class SimulatedSupply:
         return Simulator(self.scene.with_array_drawn(self.seed))
 
     def clips(self, split: str, index: int, count: int, samples: int) -> Clips:
-        simulator, rate = self.simulator, self.scene.sample_rate
-        if self.scene.array.random:
-            simulator = Simulator(self.scene.with_array_drawn(digest(self.seed, split, index)))
+        simulator, scene, rate = self.simulator, self.scene, self.scene.sample_rate
+        # Short windows share a clip, and would often miss all but one of several sources.
         spare = round(SPARE_SECONDS * rate) if samples < SPARE_SECONDS * rate / 2 else 0
-        records = -(-count // WINDOWS_PER_CLIP) if spare else count
+        if spare and self.sources > 1:
+            scene = scene.with_one_source()
+        if scene.array.random or scene is not self.scene:
+            simulator = Simulator(scene.with_array_drawn(digest(self.seed, split, index)))
+        records = -(-count // WINDOWS_PER_ROOM[bool(spare)])
         # Random ids spread a batch over the scene's lists of values. They are higher than any that `bl rir` gives,
         # so no test set can hold one of these records, and a model need not remember them.
         tried = Draws(self.seed, np.arange(200 + 40 * records)).bits(split, index) >> 24
@@ -118,29 +127,23 @@ class SimulatedSupply:
             responses,
             signals=self.signals,
             samples=samples + spare,
+            per_rir=1 if spare else WINDOWS_PER_ROOM[0],
             interferers=self.interferers,
             sir=self.sir,
             seed=self.seed,
             threads=1,
         )
-        return _clips(list(made.array()), made.labels, made.header)
+        return Clips(list(made.array()), made.labels, made.header.mics, rate)
+
+
+AnySupply = SimulatedSupply | StoredSupply
 
 
 def open_supply(
     data: Location | Records | dict[str, Any], signals: Names, interferers: Names, sir: SnrSpec | None, seed: int | None
-) -> SimulatedSupply | StoredSupply:
+) -> AnySupply:
     if isinstance(data, dict) or not (isinstance(data, Records) or holds_hdf5(data)):
         return SimulatedSupply(data, signals, interferers, sir, seed)
     if signals or interferers:
         raise InputError("--signals is for training on a scene; clips already have their sound")
     return StoredSupply(load_records(data, "clips"), settle_seed(seed))
-
-
-def _clips(audio: list[np.ndarray], labels: Columns, header: Header) -> Clips:
-    directions = to_vectors(labels["azimuth"].ravel(), labels["elevation"].ravel() if "elevation" in labels else 0)
-    return Clips(audio, directions, labels["snr"], header.mics, header.sample_rate)
-
-
-def _check_one_source(count: int, name: str) -> None:
-    if count != 1:
-        raise InputError(f"{name} has {count} sources in each record, but the networks learn to find one")

@@ -3,25 +3,27 @@
 import logging
 import sys
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-import torch
 
 from bltools.devices import network_device
 from bltools.errors import InputError, choice, within
 from bltools.geometry.ambiguity import Ambiguity
+from bltools.localize.estimator import ONE_SOURCE
 from bltools.models.batches import Batches, Corruption
 from bltools.models.beamlearning import SIZES, BeamLearning
-from bltools.models.network import Network, Regimen, torch_threads
-from bltools.models.saved import ARCHITECTURES, open_model, restore
+from bltools.models.frames import TARGETS
+from bltools.models.network import Network, Regimen, seeded, torch_threads
+from bltools.models.phase_cnn import PhaseCnn
+from bltools.models.saved import ARCHITECTURES, build, open_model, restore
 from bltools.models.steered import Steered
-from bltools.models.training import Status, fit
+from bltools.models.training import Limits, Status, fit
 from bltools.signals import sensors
 from bltools.signals.ambience import Ambience
 from bltools.signals.noise import Snr, SnrSpec
-from bltools.stages.supplies import SimulatedSupply, StoredSupply, open_supply
+from bltools.stages.supplies import AnySupply, open_supply
 from bltools.storage.files import Location, Model, Records
 from bltools.storage.output import Output, checkpoint
 
@@ -37,6 +39,7 @@ def train(
     arch: str | None = None,
     task: str | None = None,
     classes: int | None = None,
+    target: str | None = None,
     size: str | None = None,
     init: Location | Model | None = None,
     signals: Sequence[Location] | Location = (),
@@ -59,8 +62,6 @@ def train(
 
     The weights with the least validation loss are kept, and written to `output` if that is given.
     """
-    within("--steps", 1 if steps is None else steps, 1, 1e9)
-    within("--max-time", 1 if max_time is None else max_time, 0.1, 1e8, " seconds")
     within("--workers", workers, 0, 256)
     sensors.check_mismatch(gain_error, phase_error)
     levels, place = None if snr is None else Snr.parse(snr), network_device(device)
@@ -68,15 +69,11 @@ def train(
     supply = open_supply(data, signals, interferers, sir, seed)
     header, seed = supply.header, supply.seed
 
-    if start is None:
-        arch = choice("architecture", arch or "beamlearning", ARCHITECTURES)
-        with torch.random.fork_rng([]):
-            torch.manual_seed(seed)
-            network = _build(arch, task, classes, size, supply)
-    elif task or classes or size or arch not in (None, start.config["arch"]):
-        raise InputError("--init settles the architecture, task and size; leave those options out")
-    else:
-        arch, network = start.config["arch"], restore(start)
+    arch = choice(
+        "architecture", arch or (start.config.get("arch") if start else None) or "beamlearning", ARCHITECTURES
+    )
+    with seeded(seed):
+        network = _network(arch, _Head(task, classes, target), size, supply, start)
     regimen = _regimen(network, supply, start)
 
     ambiences = [Ambience(kind, len(header.mics)) for kind in ([noise] if isinstance(noise, str) else noise)]
@@ -86,57 +83,99 @@ def train(
     header = header.after(
         "train", "model", inputs, **options, max_time=max_time, init=start and start.header.history, seed=seed
     )
-    target = None if output is None else Output.at(output)
-    if target:
-        target.check(header.inputs, 8 * sum(parameter.numel() for parameter in network.parameters()))
+    file = None if output is None else Output.at(output)
+    if file:
+        file.check(header.inputs, 8 * sum(parameter.numel() for parameter in network.parameters()))
 
     seen = np.union1d(supply.fingerprints, start.seen) if start else np.unique(supply.fingerprints)
     training, validation = (Batches(supply, regimen, corruption, seed, split) for split in ("train", "validation"))
-    steps = steps or (None if max_time else regimen.steps)
-    with torch_threads(threads), checkpoint(target) as so_far:
-        for result in fit(network.to(place), training, validation, steps, max_time, workers, report):
+    limits = Limits.of(steps, max_time, regimen.steps)
+    with torch_threads(threads), checkpoint(file) as so_far, seeded(seed):
+        for result in fit(network.to(place), training, validation, limits, workers, report):
             curves = {name: np.array(values) for name, values in result.curves.items()}
             model = Model(header, {"arch": arch, **network.config}, result.weights, curves, seen)
             if so_far:
                 model.save(so_far)
         log.warning("mean validation error: %.1f° after %d steps", result.error, curves["step"][-1])
-        if target:
-            model.save(target)
+        if file:
+            model.save(file)
     return model
 
 
-def _regimen(network: Network, supply: SimulatedSupply | StoredSupply, start: Model | None) -> Regimen:
+def _regimen(network: Network, supply: AnySupply, start: Model | None) -> Regimen:
     """How to train, after checking that the network can take these clips."""
     header = supply.header
     regimen = network.regimen(header.sample_rate, supply.longest)
     samples = regimen.shapes[0][1]
-    network.estimator(header.mics, header.sample_rate, samples)
+    network.estimator(header.mics, header.sample_rate, samples, ONE_SOURCE)
+    if supply.sources > network.most_sources:
+        raise InputError(
+            f"{header.name} has {supply.sources} sources in a record, but this network learns to find "
+            f"{network.most_sources}; --arch steered finds up to {Steered.most_sources}"
+        )
     if not network.suits_any_array:
         if supply.draws_arrays:
             raise InputError("this network is tied to one array, but the scene draws arrays; use --arch steered")
         if start and (header.sample_rate != start.header.sample_rate or (supply.longest or samples) < samples):
             rate = start.header.sample_rate
             raise InputError(f"{start.header.name} needs clips of at least {samples} samples at {rate} Hz")
-    return replace(regimen, learning_rate=regimen.learning_rate / 5) if start else regimen
+    if start:
+        return replace(
+            regimen, learning_rate=regimen.learning_rate / 5, final_rate=regimen.final_rate and regimen.final_rate / 5
+        )
+    return regimen
 
 
-def _build(
-    arch: str, task: str | None, classes: int | None, size: str | None, supply: SimulatedSupply | StoredSupply
-) -> Network:
-    header = supply.header
+@dataclass(frozen=True)
+class _Head:
+    """The options that say what a network tied to one array answers with."""
+
+    task: str | None
+    classes: int | None
+    target: str | None
+
+    def config(self, supply: AnySupply, usual_task: str) -> dict[str, Any]:
+        is_line, classes = Ambiguity(supply.header.mics).is_line, self.classes
+        implied = "classification" if classes is not None or self.target else usual_task
+        if choice("task", self.task or implied, ("regression", "classification")) == "classification":
+            classes = 36 + is_line if classes is None else classes
+            within("--classes", classes, 2, 3600)
+        elif classes is not None or self.target:
+            raise InputError(f"--{'target' if self.target else 'classes'} needs --task classification")
+        elevation = classes is None and supply.steepest > LEVEL_ENOUGH and not is_line
+        return {
+            "classes": classes,
+            "target": choice("target", self.target or "one-hot", TARGETS),
+            "elevation": elevation,
+        }
+
+
+def _network(arch: str, head: _Head, size: str | None, supply: AnySupply, start: Model | None) -> Network:
+    """New, or as in `start`; but then with a new last layer if the options ask for another answer."""
+    header, has_head = supply.header, head != _Head(None, None, None)
     if len(header.mics) < 2:
         raise InputError("a direction needs at least two microphones")
+    if has_head and arch == "steered":
+        raise InputError("--task, --classes and --target do not apply to the steered architecture")
+    if size and arch != "beamlearning":
+        raise InputError(f"--size does not apply to the {arch} architecture")
+    if start:
+        old = restore(start)
+        if arch != start.config["arch"] or size not in (None, old.config.get("size")):
+            raise InputError("--init settles the architecture and size; leave those options out")
+        config = old.config | (head.config(supply, "classification") if has_head else {})
+        network = build(arch, start.header, **config)
+        is_same = all(config[key] == old.config[key] for key in config.keys() - {"target"})
+        kept = {name: w for name, w in old.state_dict().items() if is_same or not name.startswith("dense.")}
+        network.load_state_dict(kept, strict=is_same)
+        return network
     if arch == "steered":
-        if task or classes or size:
-            raise InputError("--task, --classes and --size do not apply to the steered architecture")
-        return Steered()
-    task = choice("task", task or ("classification" if classes else "regression"), ("regression", "classification"))
+        return build(arch, header)
+    if arch == "phase-cnn":
+        frame = PhaseCnn.default_frame(header.sample_rate)
+        if (supply.longest or frame) < frame or len(header.mics) > frame // 2:
+            raise InputError(f"phase-cnn needs clips of at least {frame} samples, and at most {frame // 2} microphones")
+        return build(arch, header, frame=frame, **head.config(supply, "classification"))
     size = choice("size", size or "small", SIZES)
-    if task == "regression" and classes is not None:
-        raise InputError("--classes needs --task classification")
-    if task == "classification":
-        classes = 36 if classes is None else classes
-        within("--classes", classes, 2, 3600)
     frame = min(BeamLearning.default_frame(size, header.sample_rate), supply.longest or sys.maxsize)
-    elevation = task == "regression" and supply.steepest > LEVEL_ENOUGH and not Ambiguity(header.mics).is_line
-    return BeamLearning(header.mics, header.sample_rate, size=size, frame=frame, classes=classes, elevation=elevation)
+    return build(arch, header, size=size, frame=frame, **head.config(supply, "regression"))

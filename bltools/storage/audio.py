@@ -1,5 +1,6 @@
 """Audio files, in any format that libsndfile reads."""
 
+import io
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -45,6 +46,13 @@ def open_audio(path: Path) -> Iterator[soundfile.SoundFile]:
 def read_block(file: soundfile.SoundFile, frames: int) -> np.ndarray:
     """Up to so many more samples, as (channels, samples)."""
     return file.read(frames, dtype="float32", always_2d=True).T
+
+
+def write_audio(path: Path, audio: np.ndarray, rate: int) -> None:
+    """(samples,) or (channels, samples), as a float WAV file, which cannot clip."""
+    data = io.BytesIO()  # libsndfile would hide why a write failed
+    soundfile.write(data, audio.T, rate, "FLOAT", format="WAV")
+    path.write_bytes(data.getbuffer())
 
 
 def resample(audio: np.ndarray, rate: float, new_rate: float) -> np.ndarray:

@@ -40,6 +40,10 @@ class Header:
         step = {"command": command, "version": VERSION, **options}
         return replace(self, kind=kind, history=(*self.history, step), inputs=(*self.inputs, *inputs))
 
+    def latest(self, option: str) -> Any:
+        """What the command that made this file recorded for an option, or None."""
+        return self.history[-1].get(option) if self.history else None
+
     def expect(self, kind: str) -> None:
         if self.kind != kind:
             raise InputError(f"{self.name} holds {self.kind}, but this needs {kind}, which {MAKERS[kind]} makes")
@@ -71,7 +75,10 @@ class Stored:
 
 @dataclass(frozen=True)
 class Records(Stored):
-    """Responses (records, sources, mics, samples) or clips (records, mics, samples), made as they are read."""
+    """Responses (records, sources, mics, samples) or clips (records, mics, samples), made as they are read.
+
+    Where something moves, responses are (records, sources, points, mics, samples).
+    """
 
     header: Header
     labels: Columns
@@ -238,7 +245,11 @@ def _unpack(contents: Contents, name: str, path: Path) -> Records | Predictions 
     if contents.bulk is None:
         raise InputError(f"{name} has the kind '{kind}', which is none of {', '.join(MAKERS)}")
     shape = contents.bulk.shape
-    if len(shape) != (4 if kind == "rirs" else 3) or 0 in shape or mics.shape != (shape[-2], 3):
+    if (
+        len(shape) != (4 + ("path_time" in labels) if kind == "rirs" else 3)
+        or 0 in shape
+        or mics.shape != (shape[-2], 3)
+    ):
         raise InputError(f"{name}: /{hdf5.BULK_NAMES[kind]} is {shape}, which does not fit /mics, {mics.shape}")
     _check_lengths(labels, shape[0], name)
     return Records(header, {"id": np.arange(shape[0])} | labels, contents.bulk)

@@ -59,7 +59,7 @@ class Output:
                 yield stream
             return
         target = self.path if self.keep_old else self.path.resolve()
-        partial = target.with_name(f".{target.name[:200]}.{secrets.token_hex(4)}.partial")
+        partial = _partial(target)
         try:
             with partial.open("xb") as stream:
                 yield stream
@@ -92,6 +92,26 @@ def checkpoint(target: Output | None) -> Iterator[Path | None]:
             log.warning("stopped early; the best result so far is in %s", path)
         raise
     path.unlink(missing_ok=True)
+
+
+@contextmanager
+def new_folder(path: Path, size: int) -> Iterator[Path]:
+    """A folder to fill with about so many bytes, which takes its name only when the block ends without an error."""
+    if path.exists() and not (path.is_dir() and not any(path.iterdir())):
+        raise InputError(f"{path} exists and is not an empty folder; give -o a new name")
+    target = path.resolve()
+    partial = _partial(target)
+    Output(partial).check((), size)
+    partial.mkdir()
+    try:
+        yield partial
+        partial.replace(target)
+    finally:
+        shutil.rmtree(partial, ignore_errors=True)
+
+
+def _partial(target: Path) -> Path:
+    return target.with_name(f".{target.name[:200]}.{secrets.token_hex(4)}.partial")
 
 
 def _set_aside(path: Path) -> None:

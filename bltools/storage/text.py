@@ -15,13 +15,14 @@ ESTIMATE_COLUMNS = ("record", "time", "source", "azimuth", "elevation", "confide
 
 
 def estimate_rows(rows: Rows) -> Iterator[dict[str, Any]]:
-    """One for each window and source. What was not estimated is None."""
+    """One for each window and source, or for each track and each window with none. What was not estimated is None."""
     records, times = (rows.labels.get("record", rows.labels["id"]).tolist(), rows.labels["time"].round(4).tolist())
     estimates = rows.estimates
     values = np.stack([estimates["azimuth"].round(1) % 360, estimates["elevation"].round(1) + 0.0], axis=2)
     values = np.dstack([values, estimates["confidence"].astype(float).round(3)])
-    for record, time, sources in zip(records, times, values.tolist(), strict=True):
-        for source, found in enumerate(sources):
+    numbers = estimates.get("track", np.broadcast_to(np.arange(values.shape[1]), values.shape[:2])).tolist()
+    for record, time, sources, own in zip(records, times, values.tolist(), numbers, strict=True):
+        for source, found in [pair for pair in zip(own, sources, strict=True) if pair[0] >= 0] or [(None, sources[0])]:
             cells = (record, time, source, *(None if math.isnan(value) else value for value in found))
             yield dict(zip(ESTIMATE_COLUMNS, cells, strict=True))
 

@@ -18,13 +18,16 @@ room:
   - {size: {min: [3, 3, 2.5], max: [15, 15, 6]}, absorption: {min: 0.5, max: 1}}
 array:
   random:
-    count: {values: [2, 2, 2, 3, 3, 4, 4, 4, 4, 4, 5, 5, 6, 6, 7, 7, 7, 8, 8, 10, 12, 16]}
+    count: {values: [2, 2, 2, 2, 2, 3, 3, 3, 4, 4, 4, 4, 4, 4, 4, 4, 4, 4, 5, 5, 5, 6, 6, 7, 7, 7, 7, 7, 8, 8, 8, 10, 12, 16]}
     aperture: {min: 0.03, max: 0.5}
     shapes: [line, line, ring, ring, ring, ring, flat, flat, solid, solid]
   margin: 0.3
   heading: {min: 0, max: 360}
   position_error: 0.0004
 sources:
+  count: {values: [1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 2, 2, 2, 2, 2, 3, 3, 3, 3, 4]}
+  separation: 15
+  level: {min: -4, max: 4}
   distance: {min: 0.5, max: 4}
   azimuth: {min: 0, max: 360}
   # Mostly near the horizon, and now and then anywhere. The list is long so that it stands for a smooth spread.

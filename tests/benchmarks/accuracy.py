@@ -10,7 +10,7 @@ from harness import PAPER, PAPER_SETTINGS, PAPER_SNRS, ROOT, heading, main, row,
 import bltools
 from bltools.chance import Draws
 from bltools.geometry.ambiguity import Ambiguity
-from bltools.scoring.metrics import angular_errors
+from bltools.scoring.matching import match
 from bltools.signals.ambience import KINDS, Ambience
 from bltools.storage.files import Records
 from bltools.storage.hdf5 import Bulk
@@ -34,7 +34,7 @@ def in_memory(records):
 
 def errors(predictions):
     rows = predictions.rows()
-    found = angular_errors(Ambiguity(predictions.header.mics), rows.labels, rows.estimates)[0][:, 0]
+    found = match(Ambiguity(predictions.header.mics), rows.labels, rows.estimates).azimuth[:, 0]
     return np.nan_to_num(found, nan=180), rows.estimates["confidence"][:, 0]
 
 

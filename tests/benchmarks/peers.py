@@ -56,6 +56,18 @@ def pyroom_pipeline(made, files):
     return np.mean(errors)
 
 
+def pyroom_walk(made, rate):
+    """A room for each point of the first record's path, and its piece of the signal through that room."""
+    size, rt60, _, mics = layout(made, 0)
+    path, hop = made.labels["source_path"][0, 0], round(made.labels["path_time"][0, 1] * rate)
+    dry, wet = np.random.default_rng(0).standard_normal((len(path), 2 * hop)), np.zeros((mics.shape[1], 20 * rate))
+    for point, source in enumerate(path):
+        for mic, (response,) in enumerate(pyroom(size, rt60, source, mics, rate).rir):
+            part = signal.fftconvolve(dry[point] * np.bartlett(2 * hop), response)
+            wet[mic, point * hop : point * hop + len(part)] += part
+    return wet
+
+
 def rir_generator(size, rt60, source, mics, rate):
     import rir_generator
 

@@ -1,11 +1,12 @@
 """Speed beside the peers, on the same cores in the same run. Close other programs first."""
 
+import sys
 from pathlib import Path
 
 import numpy as np
 import peers
 import soundfile
-from harness import PAPER, PAPER_SETTINGS, heading, made_speech, main, row, run, scene_file, seconds
+from harness import PAPER, PAPER_SETTINGS, ROOT, heading, made_speech, main, row, run, scene_file, seconds
 
 import bltools
 from bltools.geometry.presets import PRESETS
@@ -138,9 +139,54 @@ def recording(options):
     row("pyroomacoustics NormMUSIC", 1000 * theirs, 1, "")
 
 
+def moving(options):
+    heading("A walk of 10 s, with a response every 0.1 s", "microphones", "how", "walks", "s a walk", "ratio")
+    for count in (4, 12):
+        array, sources = {"circle": {"count": count, "radius": 0.06}}, {"path": "random", "margin": 0.5}
+        scene = {"room": {"size": [7, 6, 3], "rt60": 0.5}, "array": array, "sources": sources, "seed": 1}
+        first = bltools.rir(scene, records=1)
+        drain(bltools.mix(first, signals="noise"))
+        theirs = seconds(lambda first=first: peers.pyroom_walk(first, 16000))
+        row(count, "pyroomacoustics", 1, theirs, 1)
+        for records in (1, 40):
+            line = f"bl rir {scene_file(scene)} --records {records} | bl mix --signals noise"
+            called = seconds(lambda n=records, s=scene: drain(bltools.mix(bltools.rir(s, records=n), signals="noise")))
+            for how, time in (("Python", called), ("shell", run(line)[0])):
+                row(count, how, records, time / records, theirs * records / time)
+
+
+def network(options):
+    import torch
+
+    sys.path.append(str(ROOT / "tests"))
+    import literal
+
+    from bltools.models.beamlearning import BeamLearning
+
+    net = BeamLearning(PRESETS["uma8"].mics, 44100, size="paper", frame=1024, classes=None, elevation=False)
+    forms, frames = (net, lambda x: literal.beamlearning(net, x)), torch.randn(100, 7, 1024)
+    heading("The paper's BeamLearning: ms a frame, which lasts 23", "job", "ours", "literal", "ratio")
+
+    def compare(job, count, work, repeats):
+        times = [[seconds(lambda form=form: work(form)) for form in forms] for _ in range(repeats + 1)][1:]
+        ours, theirs = 1000 * np.median(times, axis=0) / count
+        row(job, ours, theirs, theirs / ours)
+
+    compare("training, 100 at a time", 100, lambda form: form(frames).square().sum().backward(), 1)
+    net.freeze()
+    with torch.inference_mode():
+        compare("inference, one at a time", 1, lambda form: form(frames[:1]), 30)
+        compare(
+            "inference, 16 at a time",
+            16,
+            lambda form: [form(x) for x in frames[:16].split(net.frames_at_once if form is net else 16)],
+            3,
+        )
+
+
 if __name__ == "__main__":
     main(
-        [paper, rooms, small_room, pipeline, classical, recording],
+        [paper, rooms, small_room, pipeline, classical, recording, moving, network],
         __doc__,
         speech="a folder of speech; default: made up",
     )

@@ -1,0 +1,150 @@
+"""Tracks from the estimates of one window after another. Each is a Kalman filter of a direction and its velocity."""
+
+import math
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from bltools.errors import within
+from bltools.geometry.directions import unit
+from bltools.scoring.matching import assign
+
+GATE = 3.5
+"""An estimate can join a track within so many standard deviations."""
+
+FASTEST = math.radians(30)
+"""The spread of a new track's unknown velocity, in radians a second."""
+
+COASTING_SECONDS = 2.0
+TRIAL_SECONDS = 0.75
+MEMORY_SECONDS = 1.5
+SAME_PLACE = math.cos(math.radians(12))
+
+
+@dataclass(frozen=True)
+class Tracking:
+    """The docstring of `track` explains each."""
+
+    sources: int = 4
+    accuracy: float = 3
+    agility: float = 15
+    start: float = 0.9
+    bridge: float = 2
+
+    def __post_init__(self) -> None:
+        within("--sources", self.sources, 1, 16)
+        within("--accuracy", self.accuracy, 0.01, 90, " degrees")
+        within("--agility", self.agility, 0, 1e4, " degrees a second")
+        within("--start", self.start, 0, 1000)
+        within("--bridge", self.bridge, 0, 3600, " seconds")
+
+
+@dataclass
+class Track:
+    """Both ways along the sphere have the same covariance, of the angle and of its rate."""
+
+    direction: np.ndarray
+    covariance: np.ndarray
+    heard: float
+    evidence: float  # the sum of its estimates' confidences
+    confidence: float
+    strength: float  # as `evidence`, but the older count less
+    velocity: np.ndarray = field(default_factory=lambda: np.zeros(3))
+    id: int = -1  # until it has started
+
+    def advance(self, seconds: float, agility: float) -> None:
+        slowing = math.exp(-seconds / COASTING_SECONDS)
+        step = np.array([[1, COASTING_SECONDS * (1 - slowing)], [0, slowing]])
+        wandering = agility**2 * np.array([[seconds**3 / 3, seconds**2 / 2], [seconds**2 / 2, seconds]])
+        self.covariance = step @ self.covariance @ step.T + wandering
+        self._move(step[0, 1] * self.velocity, slowing * self.velocity)
+        self.strength *= math.exp(-seconds / MEMORY_SECONDS)
+
+    def hear(self, direction: np.ndarray, variance: float, confidence: float, time: float) -> None:
+        surprise = direction - (direction @ self.direction) * self.direction
+        # The farther off an estimate is, the likelier that it is a bad one, so it counts less.
+        variance *= max(1, surprise @ surprise / (4 * (self.covariance[0, 0] + variance)))
+        gain = self.covariance[0] / (self.covariance[0, 0] + variance)
+        self.covariance = self.covariance - np.outer(gain, self.covariance[0])
+        self._move(gain[0] * surprise, self.velocity + gain[1] * surprise)
+        self.heard, self.evidence, self.strength = time, self.evidence + confidence, self.strength + confidence
+        self.confidence += 0.3 * (confidence - self.confidence)
+
+    def _move(self, by: np.ndarray, velocity: np.ndarray) -> None:
+        self.direction = unit(self.direction + by)
+        self.velocity = velocity - (velocity @ self.direction) * self.direction
+
+
+class Tracker:
+    """For one recording. It uses nothing later than the window that it is given."""
+
+    def __init__(self, options: Tracking) -> None:
+        self.options, self.time = options, -math.inf
+        self.tracks: list[Track] = []
+        self.ended: dict[int, np.ndarray] = {}
+        self.started = 0
+
+    def step(self, time: float, directions: np.ndarray, confidences: np.ndarray) -> list[Track]:
+        """The strongest tracks, by id, after the estimates (estimates, 3) of the window at this time."""
+        options = self.options
+        for track in self.tracks:
+            if time - track.heard > (TRIAL_SECONDS if track.id < 0 else options.bridge) and track.heard < self.time:
+                self._end(track)
+        self.tracks = [track for track in self.tracks if track.evidence]
+        for track in self.tracks:
+            track.advance(time - self.time, math.radians(options.agility))
+        self.time = time
+
+        confidences = np.maximum(confidences, 1e-3)
+        variances = math.radians(options.accuracy) ** 2 / confidences**2
+        free = np.ones(len(directions), bool)
+        for is_started in (True, False):  # tracks on trial get only what the others leave
+            tracks, rest = [track for track in self.tracks if (track.id >= 0) == is_started], np.flatnonzero(free)
+            for track, index in zip(tracks, _pair(tracks, directions[rest], variances[rest], options), strict=True):
+                if index >= 0:
+                    track.hear(directions[rest[index]], variances[rest[index]], confidences[rest[index]], time)
+                    free[rest[index]] = False
+        for direction, variance, confidence in zip(directions[free], variances[free], confidences[free], strict=True):
+            self.tracks.append(
+                Track(direction, np.diag([variance, FASTEST**2]), time, confidence, confidence, confidence)
+            )
+        return self._report()
+
+    def _report(self) -> list[Track]:
+        shown: list[Track] = []
+        for track in sorted(self.tracks, key=lambda track: -track.strength):
+            twin = next((other for other in shown if other.direction @ track.direction > SAME_PLACE), None)
+            if track.id < 0 and track.evidence >= self.options.start and not twin and len(shown) < self.options.sources:
+                self._start(track, is_room=sum(other.id >= 0 for other in self.tracks) < self.options.sources)
+            if track.id >= 0 and track.evidence:
+                shown.append(track)
+        return sorted(shown, key=lambda track: track.id)
+
+    def _start(self, track: Track, is_room: bool) -> None:
+        """It takes over from a weaker track beside it, or from one that ended there. With no room, the weakest ends."""
+        others = [other for other in self.tracks if other.id >= 0 and other.evidence]
+        near = [other for other in others if other.direction @ track.direction > SAME_PLACE]
+        if near or (not is_room and others):
+            self._end(min(near or others, key=lambda other: other.strength))
+        closeness = {number: place @ track.direction for number, place in self.ended.items()}
+        nearest = max(closeness, key=closeness.__getitem__, default=-1)
+        if closeness.get(nearest, -1) > SAME_PLACE:
+            track.id = nearest
+            del self.ended[nearest]
+        else:
+            track.id, self.started = self.started, self.started + 1
+
+    def _end(self, track: Track) -> None:
+        if track.id >= 0:
+            self.ended[track.id] = track.direction
+        track.evidence, track.id = 0, -1
+
+
+def _pair(tracks: list[Track], directions: np.ndarray, variances: np.ndarray, options: Tracking) -> np.ndarray:
+    """Each track's estimate, or -1. An unsure one widens the gate only a little, or noise would keep tracks alive."""
+    if not tracks or not len(directions):
+        return np.full(len(tracks), -1)
+    apart = np.arccos((np.array([track.direction for track in tracks]) @ directions.T).clip(-1, 1))
+    least = math.radians(options.accuracy) ** 2
+    spread = np.array([[track.covariance[0, 0]] for track in tracks]) + np.minimum(variances, 4 * least)
+    return assign(np.where(apart**2 < GATE**2 * spread, apart**2 / spread + 2 * np.log(spread), np.nan)[None])[0]

@@ -1,0 +1,96 @@
+"""Networks that are tied to one array and answer for one short frame: their outputs, their loss, and pooling."""
+
+import numpy as np
+import torch
+from torch.nn import functional
+
+from bltools.errors import InputError
+from bltools.geometry.ambiguity import Ambiguity
+from bltools.geometry.arrays import describe
+from bltools.geometry.directions import angle_between, unit
+from bltools.localize.estimator import Estimates, Sources
+from bltools.models.network import Batch, Network
+from bltools.storage.audio import resample
+
+TARGETS = ("one-hot", "gibbs")
+
+
+class FrameNetwork(Network):
+    """`classes` is None for regression, which gives a vector with or without `elevation`."""
+
+    shortest: int
+    """The fewest samples that it can answer for."""
+    overlap: int
+    """The samples that the frames of a longer window share."""
+    frames_at_once: int
+    """As many as fit a CPU's cache."""
+
+    def __init__(
+        self, mics: np.ndarray, sample_rate: int, frame: int, classes: int | None, target: str, elevation: bool
+    ) -> None:
+        super().__init__()
+        self.config = {"frame": frame, "classes": classes, "target": target, "elevation": elevation}
+        self.mics, self.sample_rate, self.frame, self.target = mics, sample_rate, frame, target
+        self.ambiguity, self.is_classifier, self.elevation = Ambiguity(mics), classes is not None, elevation
+        axes = np.eye(3) if elevation else self.ambiguity.plane
+        self.outputs = axes if classes is None else self.ambiguity.classes(classes)
+        """The unit vector that each output stands for."""
+
+    def loss(self, batch: Batch) -> tuple[torch.Tensor, torch.Tensor]:
+        out, outputs = self(self.tensor(batch.audio)), self.tensor(self.outputs)
+        truth = self.ambiguity.fold(batch.directions[:, 0])
+        if not self.is_classifier:
+            return (out - functional.normalize(self.tensor(truth @ self.outputs.T))).norm(dim=1).mean(), out @ outputs
+        if self.target == "gibbs":
+            widths = self.ambiguity.errors(truth[:, None], self.outputs)[0] / angle_between(*self.outputs[:2])
+            target = self.tensor(-(widths**2)).softmax(dim=1)
+        else:
+            target = torch.as_tensor(self.ambiguity.class_of(truth, len(outputs)), device=self.device)
+        return functional.cross_entropy(out, target), outputs[out.argmax(dim=1)]
+
+    def estimator(self, mics: np.ndarray, sample_rate: int, samples: int, sources: Sources) -> "FrameEstimator":
+        if mics.shape != self.mics.shape or np.abs(mics - self.mics).max() > 0.02 * np.abs(self.mics).max():
+            other = ", in another order or orientation" * (describe(mics) == describe(self.mics))
+            raise InputError(
+                f"the model was trained for {describe(self.mics)}, but the input has {describe(mics)}{other}; "
+                "train on this array, or leave out --model"
+            )
+        if samples * self.sample_rate / sample_rate < self.shortest - 0.5:
+            raise InputError(f"this model needs windows of at least {self.shortest / self.sample_rate:.3g} s")
+        return FrameEstimator(self, sample_rate)
+
+
+class FrameEstimator:
+    """Pools the frames of a window, the louder with more weight. The evidence is (windows, outputs + 1)."""
+
+    def __init__(self, network: FrameNetwork, sample_rate: int) -> None:
+        self.network, self.sample_rate = network, sample_rate
+
+    @torch.inference_mode()
+    def gather(self, windows: np.ndarray) -> np.ndarray:
+        network = self.network
+        windows = resample(windows, self.sample_rate, network.sample_rate)
+        size = min(network.frame, windows.shape[2])
+        count = 1 + -(-(windows.shape[2] - size) // (size - network.overlap))
+        starts = np.linspace(0, windows.shape[2] - size, count).astype(int)
+        frames = np.lib.stride_tricks.sliding_window_view(windows, size, axis=2).swapaxes(1, 2)[:, starts]
+        flat = network.tensor(frames).flatten(0, 1)
+        out = torch.cat([network(part) for part in flat.split(1024 if flat.is_cuda else network.frames_at_once)])
+        out = functional.pad(out.softmax(dim=1) if network.is_classifier else out, (0, 1), value=1)
+        weights = flat.std(dim=2).mean(dim=1, keepdim=True)
+        return (out * weights).unflatten(0, (-1, count)).sum(dim=1).double().cpu().numpy()
+
+    def merge(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+        return first + second
+
+    def means(self, evidence: np.ndarray) -> np.ndarray:
+        """(windows, outputs): each class's probability, or the parts of the vector."""
+        return evidence[:, :-1] / np.maximum(evidence[:, -1:], 1e-300)
+
+    def decide(self, evidence: np.ndarray) -> Estimates:
+        network, mean = self.network, self.means(evidence)
+        if network.is_classifier:
+            vectors, confidence = network.outputs[mean.argmax(axis=1)], mean.max(axis=1)
+        else:
+            vectors, confidence = unit(mean @ network.outputs), np.linalg.norm(mean, axis=1).clip(max=1)
+        return Estimates(*network.ambiguity.report(vectors[:, None], network.elevation), confidence[:, None])
