@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/pip install --quiet --constraint constraints.txt
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint docs bench
 
 demo: .venv/ready
 	PATH="$(CURDIR)/$(BIN):$$PATH" bash examples/demo.sh build/demo
@@ -14,6 +14,9 @@ lint: .venv/ready
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+docs: .venv/ready
+	$(BIN)/python docs/reference.py > docs/reference.md
 
 # SPEECH=folder times the pipeline on real speech.
 bench: .venv/ready

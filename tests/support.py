@@ -28,7 +28,7 @@ def scene(room, array, sources=None, **rest):
 def shell(line, **options):
     """Run a pipeline as a script would, with `bl` standing for this installation."""
     script = f'set -o pipefail; bl() {{ "{sys.executable}" -m bltools "$@"; }}; {line}'
-    return subprocess.run(["bash", "-c", script], capture_output=True, text=True, timeout=200, **options)
+    return subprocess.run(["bash", "-c", script], capture_output=True, text=True, timeout=400, **options)
 
 
 def refusal(result):

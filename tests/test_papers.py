@@ -74,7 +74,7 @@ def test_init_with_other_classes_keeps_all_but_the_last_layer(stored):
         bltools.load(stored / "model.h5"),
         bltools.train(stored / "clips.h5", init=stored / "model.h5", classes=8, steps=1),
     )
-    assert after.weights["dense.weight"].shape == (8, 32)
+    assert after.weights["dense.weight"].shape == (8, 32) and after.curves["validation_error"][0] < 25
     assert after.weights["filterbanks.2.depthwise"] == pytest.approx(
         before.weights["filterbanks.2.depthwise"], abs=0.01
     )

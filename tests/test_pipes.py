@@ -4,6 +4,7 @@ import json
 import os
 import pty
 import shutil
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -192,3 +193,14 @@ def test_only_the_networks_import_torch():
         "b.info('model.h5'); assert not {'torch', 'pyroomacoustics', 'scipy.signal'} & set(sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0
+
+
+def test_a_stage_that_is_stopped_and_continued_loses_nothing(stored):
+    command = [*BL, "select", stored / "rirs.h5"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, env=os.environ | {"PYTHONUNBUFFERED": "1"}) as process:
+        start = process.stdout.read(500_000)
+        process.send_signal(signal.SIGSTOP)
+        os.waitpid(process.pid, os.WUNTRACED)
+        process.send_signal(signal.SIGCONT)
+        Path("copy.h5").write_bytes(start + process.stdout.read())
+    assert np.array_equal(bltools.load("copy.h5").array(), bltools.load(stored / "rirs.h5").array())

@@ -43,8 +43,11 @@ def test_the_scene_in_the_docs():
     assert bltools.rir("scene.yaml", records=4).labels["distance"].ravel().tolist() == pytest.approx([1, 2, 1, 2])
 
 
-def test_the_commands_in_the_docs_run(stored):
+def test_the_commands_in_the_readme_and_the_docs_run(stored):
     shutil.copy(stored / "room.yaml", "room.yaml")
+    shutil.copytree(ROOT / "examples", "examples")
+    for path in map(Path, ("examples/room.yaml", "examples/meeting.yaml")):
+        path.write_text(path.read_text().replace("records: 2000", "records: 20").replace("duration: 16", "duration: 2"))
     for speaker in range(4):
         write_audio(f"speech/{speaker}/a.wav", hiss(seed=speaker))
     write_audio("meeting.wav", plane_wave(PRESETS["respeaker-usb"].mics, 30))
@@ -52,8 +55,23 @@ def test_the_commands_in_the_docs_run(stored):
         write_audio(f"{name}.wav", plane_wave(PRESETS["uma8"].mics, azimuth))
     for folder in ("takes", "responses"):
         Path(folder, "truth.csv").write_text("file,azimuth\na.wav,40\n")
-    script = "".join(blocks("docs/commands.md", "sh") + blocks("docs/arrays.md", "sh"))
-    result = shell("set -e\n" + re.sub(r"--(steps|max-time) \d+", "--steps 1", script))
+    Path("mine.py").write_text(blocks("docs/python.md", 'python title="mine.py"')[0])
+
+    pages = ["README.md", "docs/commands.md", *(f"docs/{path.name}" for path in sorted(ROOT.glob("docs/*.md")))]
+    lines = [line for page in dict.fromkeys(pages) for block in blocks(page, "sh") for line in block.splitlines()]
+    script = "\n".join(line.split("#")[0] for line in lines if line.startswith("bl "))
+    script = re.sub(r"(bl mix --signals speech/) +\n", r"\1 -o data.h5\n", script)  # as on a terminal
+    script = re.sub(r"(?m)^bl train .*", r"\g<0> --steps 1", re.sub(r"--steps \d+", "--steps 1", script))
+    result = shell(f"set -e; exec > /dev/null\n{script}")
     assert result.returncode == 0, result.stderr
-    exec(blocks("docs/commands.md", "python")[0], {})
-    assert bltools.info("clips.h5")["records"] == 50
+    exec("".join(blocks("docs/python.md", "python")), {})
+    assert bltools.info("clips.h5")["records"] == 50 and Path("meeting.png").exists()
+
+
+def test_links_in_the_docs_lead_somewhere():
+    for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
+        for target, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text()):
+            path = page.parent / (target or page.name)
+            assert path.exists(), (page, target)
+            headings = re.findall(r"(?m)^#+ (.*)", path.read_text()) if anchor else []
+            assert not anchor or anchor in [h.lower().replace(" ", "-") for h in headings], (page, anchor)

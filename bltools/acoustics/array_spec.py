@@ -13,6 +13,7 @@ from bltools.geometry import arrays
 from bltools.geometry.arrays import MAX_MICS, Array
 from bltools.geometry.presets import PRESETS
 from bltools.storage.files import Location
+from bltools.storage.geometries import read_acoular, read_odas
 from bltools.storage.tables import read_positions
 from bltools.storage.typed import parse_yaml, read_text
 
@@ -81,7 +82,9 @@ class Shape(Section):
 
 
 def read_array(path: Path) -> Array:
-    """A CSV table, or YAML: a list of positions, a shape, or a scene."""
+    """A CSV table, acoular's XML, an ODAS configuration, or YAML: a list of positions, a shape, or a scene."""
+    if reader := {".xml": read_acoular, ".cfg": read_odas}.get(path.suffix.lower()):
+        return reader(path)
     if path.suffix.lower() in (".yaml", ".yml", ".json"):
         data = parse_yaml(read_text(path), str(path))
         if isinstance(data, dict) and isinstance(data.get("array"), dict):
@@ -90,7 +93,9 @@ def read_array(path: Path) -> Array:
             raise InputError(f"{path} only points to {data['file']}; name that file instead")
         return validate(Shape, {"mics": data} if isinstance(data, list) else data, str(path)).geometry
     if path.suffix.lower() not in ("", ".csv", ".tsv", ".txt", ".dat"):
-        raise InputError(f"{path}: a geometry is a .csv table with the columns x, y and z, or a .yaml file")
+        raise InputError(
+            f"{path}: a geometry is a .csv table with the columns x, y and z, or a .yaml, .xml or .cfg file"
+        )
     positions, lines = read_positions(path)
     try:
         return Array(arrays.centred(positions, lines))

@@ -9,16 +9,17 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import njit, types, uintp
+from numba import types, uintp
 from numba.extending import intrinsic
 from numba.np.unsafe.ndarray import to_fixed_tuple
 
 from bltools.acoustics.delays import DECIMATOR_TAPS, MARGIN
+from bltools.compiling import kernel
 
 # Full fast-math would swap the square root for an estimate, which shifts late arrivals.
-compiled = njit(cache=True, nogil=True, fastmath={"contract", "nnan", "ninf", "nsz"}, error_model="numpy")
+compiled = kernel(nogil=True, fastmath={"contract", "nnan", "ninf", "nsz"}, error_model="numpy")
 
-brief = njit(cache=True, error_model="numpy")  # too short a call to be worth giving up the interpreter's lock for
+brief = kernel(error_model="numpy")  # too short a call to be worth giving up the interpreter's lock for
 
 MIC_GROUP = 4
 """Microphones that share one walk through the images: few enough for their grids to stay in the cache."""

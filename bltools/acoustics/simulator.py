@@ -27,7 +27,7 @@ FILTER_SAMPLES = 32
 
 class Simulator:
     def __init__(self, scene: Scene, torch_device: str | None = None) -> None:
-        self.scene = scene
+        self.scene, self.torch_device = scene, torch_device
         self.mics = scene.array.geometry.mics
         self.lattice: LatticeSum = kernels.sum_lattice
         if torch_device:
@@ -49,6 +49,10 @@ class Simulator:
         self._rooms = lru_cache(64)(self._build_room)
         self._field = lru_cache(16)(self._make_field)
         self._fixed_walls = lru_cache(4096)(self._settle_fixed_walls)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Its caches stay behind when it goes to another process."""
+        return Simulator, (self.scene, self.torch_device)
 
     def plan(self, draws: Draws, threads: int | None) -> Columns:
         """The labels of these records."""

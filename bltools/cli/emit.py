@@ -62,6 +62,14 @@ def emit_predictions(make: Callable[[], Predictions], output: str | None, asked:
         emit_text(_lines(parts, form), target, made.header.inputs)
 
 
+def emit_either(make: Callable[[], Records | Predictions], output: str | None) -> None:
+    made = make()
+    if isinstance(made, Predictions):
+        emit_predictions(lambda: made, output, None)
+    else:
+        emit_records(lambda: made, output, "rirs.h5" if made.header.kind == "rirs" else "data.h5")
+
+
 def emit_text(pieces: Iterable[str], target: Output, inputs: Iterable[Path]) -> None:
     target.check(inputs)
     with target.open() as stream:

@@ -9,6 +9,7 @@ def command(
     audio: o.Audio = None,
     output: o.Out = None,
     model: Annotated[str, Option(metavar="PATH", help="A file from bl train.")] = "builtin",
+    arch: Annotated[str | None, Option(metavar="MODULE:CLASS", help="For a model with your own module.")] = None,
     array: o.Array = None,
     channels: o.Channels = None,
     window: o.Window = None,
@@ -33,7 +34,7 @@ def command(
 
     reading = o.reading(array, channels, window, hop, min_confidence, raw, rate, raw_channels)
     emit_predictions(
-        lambda: infer(audio or "-", model=model, sources=sources, threads=threads, device=device, **reading),
+        lambda: infer(audio or "-", model=model, arch=arch, sources=sources, threads=threads, device=device, **reading),
         output,
         form,
     )

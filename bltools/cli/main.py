@@ -1,6 +1,7 @@
 """The `bl` command. A command's module imports its stage only when it runs, so that start-up stays short."""
 
 import contextlib
+import importlib
 import logging
 import os
 import signal
@@ -9,14 +10,14 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from bltools.cli import array, augment, baseline, import_, infer, info, mix, plot, rir, score, synth, track, train
+from bltools import COMMANDS
 from bltools.cli.display import printable
 from bltools.errors import InputError
 from bltools.version import VERSION
 
 app = typer.Typer(rich_markup_mode=None, pretty_exceptions_enable=False)
-for module in (rir, mix, augment, train, infer, baseline, track, score, info, array, import_, synth, plot):
-    app.command(module.__name__.rpartition(".")[2].rstrip("_"))(module.command)
+for name in COMMANDS:
+    app.command(name.rstrip("_"))(importlib.import_module(f"bltools.cli.{name}").command)
 
 
 def _print_version(wanted: bool) -> None:

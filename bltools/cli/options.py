@@ -1,5 +1,6 @@
 """The options that several commands share, and how their text is read."""
 
+from collections.abc import Callable
 from typing import Annotated, Any
 
 from typer import Argument, Option
@@ -44,7 +45,9 @@ Rate = Annotated[int | None, Option(metavar="HZ", help="The sample rate of --raw
 RawChannels = Annotated[int | None, Option(metavar="N", help="Channels in --raw samples. Default: the array's.")]
 
 
-def numbers(option: str, text: str, separator: str, kind: type, example: str, count: int | None = None) -> Any:
+def numbers(
+    option: str, text: str, separator: str, kind: Callable[[str], Any], example: str, count: int | None = None
+) -> Any:
     try:
         values = tuple(kind(part) for part in text.split(separator))
     except ValueError:

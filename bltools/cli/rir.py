@@ -1,9 +1,16 @@
+from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Argument, Exit, Option
 
 import bltools
 from bltools.cli import options as o
+
+
+def _print_example(wanted: bool) -> None:
+    if wanted:
+        print(Path(bltools.__file__).with_name("acoustics").joinpath("example.yaml").read_text("utf-8"), end="")
+        raise Exit
 
 
 def command(
@@ -11,6 +18,9 @@ def command(
     output: o.Out = None,
     records: Annotated[int | None, Option(metavar="N", help="Default: the scene's.")] = None,
     shard: Annotated[str, Option(metavar="I/N", help="Make only the I-th of N parts, from 1.")] = "1/1",
+    example: Annotated[
+        bool, Option("--example", callback=_print_example, is_eager=True, help="Print a scene to start from.")
+    ] = False,
     seed: o.Seed = None,
     threads: o.Threads = None,
     device: o.Device = "auto",
@@ -18,6 +28,7 @@ def command(
     """Simulate room impulse responses.
 
     \b
+    bl rir --example > room.yaml
     bl rir room.yaml --records 200 -o rirs.h5
     """
     from bltools.cli.emit import emit_records

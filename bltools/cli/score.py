@@ -1,13 +1,11 @@
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Argument, Option
 
 import bltools
 from bltools.cli import options as o
 from bltools.cli.display import table
-
-SHARES = ("within", "accuracy", "adjacent", "precision", "recall", "f_score", "count_accuracy")
 
 
 def command(
@@ -19,6 +17,7 @@ def command(
     classes: o.ScoredClasses = None,
     bootstrap: Annotated[int, Option(metavar="N", help="Resamples for 95% intervals, such as 1000.")] = 0,
     include_seen: Annotated[bool, Option("--include-seen", help="Keep records that a model trained on.")] = False,
+    report: Annotated[str | None, Option(metavar="PATH", help="Also write an HTML page with plots.")] = None,
 ) -> None:
     """Tabulate the errors of predictions, in degrees.
 
@@ -26,12 +25,19 @@ def command(
     bl score network.h5 music.h5 --by snr
     """
     from bltools.cli.emit import emit_text, pick_format
+    from bltools.scoring.metrics import cell
     from bltools.storage import text
     from bltools.storage.output import Output
 
     form, sources, by = pick_format(form, output, ["table", "csv", "json"]), predictions or ["-"], by or []
     rows = bltools.score(
-        *sources, by=by, threshold=threshold, classes=classes, bootstrap=bootstrap, include_seen=include_seen
+        *sources,
+        by=by,
+        threshold=threshold,
+        classes=classes,
+        bootstrap=bootstrap,
+        include_seen=include_seen,
+        report=report,
     )
     names = list(dict.fromkeys(name for row in rows for name in row))
     if form == "json":
@@ -39,13 +45,7 @@ def command(
     elif form == "csv":
         result = text.to_csv([names, *([row.get(name) for name in names] for row in rows)])
     else:
-        cells = [[_cell(name, row.get(name), name in by) for name in names] for row in rows]
+        cells = [[cell(name, row.get(name), name in by) for name in names] for row in rows]
         headings = [name.replace("great_circle", "3d") for name in names]
         result = table([headings, *cells], [isinstance(rows[0].get(name), str) for name in names])
     emit_text([result], Output.at(output or "-"), [Path("/dev/stdin" if s == "-" else s) for s in sources])
-
-
-def _cell(name: str, value: Any, is_label: bool) -> str:
-    if not isinstance(value, float):
-        return "" if value is None else str(value)
-    return format(value, "g" if is_label else ".1%" if name.startswith(SHARES) else ".2f")

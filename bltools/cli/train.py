@@ -10,9 +10,11 @@ from bltools.cli.display import progress
 
 
 def command(
-    data: Annotated[str, Argument(metavar="CLIPS|SCENE", help="A file, or - for standard input.")] = "-",
+    data: Annotated[list[str] | None, Argument(metavar="CLIPS...|SCENE", help="Files, or - (default).")] = None,
     output: Annotated[str | None, Option("--output", "-o", metavar="PATH", help="Default: model.h5.")] = None,
-    arch: Annotated[str | None, Option(metavar="NAME", help="beamlearning (default), phase-cnn, steered.")] = None,
+    arch: Annotated[
+        str | None, Option(metavar="NAME", help="beamlearning (default), phase-cnn, steered, or your own module:Class.")
+    ] = None,
     task: Annotated[str | None, Option(metavar="NAME", help="regression or classification.")] = None,
     classes: Annotated[int | None, Option(metavar="N", help="Default: 36, or 37 for a line.")] = None,
     target: Annotated[str | None, Option(metavar="NAME", help="For classes: one-hot (default) or gibbs.")] = None,
@@ -44,7 +46,7 @@ def command(
     pick_format(None, output, ["h5"])
     with progress() as update:
         bltools.train(
-            data,
+            *(data or ["-"]),
             output=hdf5_output(output, "model.h5") if output else Output(Path("model.h5"), keep_old=True),
             report=lambda s: update(
                 s.progress, f"step {s.step:,}" + f", error {s.error:.1f}°" * math.isfinite(s.error)

@@ -28,6 +28,11 @@ class Ambiguity:
         self.is_round = bool(self.is_flat and self.side[2] > 0.999 and spread[1] > 0.9 * spread[2])
         """Level, and as wide one way as the other: azimuth can be found without knowing elevation."""
 
+    @property
+    def mirror(self) -> np.ndarray:
+        """Folding mirrors along this: for a line only within its `plane`, and for a solid array not at all."""
+        return self.side * (self.is_line or self.is_flat)
+
     def fold(self, vectors: np.ndarray) -> np.ndarray:
         """The unit vectors that are reported for these."""
         if self.is_line:
@@ -40,8 +45,10 @@ class Ambiguity:
     def report(self, vectors: np.ndarray, with_elevation: bool) -> tuple[np.ndarray, np.ndarray]:
         """Azimuth and elevation, which is NaN where it was not measured."""
         azimuth, elevation = to_angles(self.fold(vectors))
-        measured = abs(self.axis[2]) > 0.02 if self.is_line else with_elevation
-        return azimuth, elevation if measured else np.full_like(elevation, np.nan)
+        return azimuth, elevation if self.measures_elevation(with_elevation) else np.full_like(elevation, np.nan)
+
+    def measures_elevation(self, is_searched: bool) -> bool:
+        return bool(abs(self.axis[2]) > 0.02) if self.is_line else is_searched
 
     def errors(self, estimate: np.ndarray, truth: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Degrees in azimuth (for a line, in the angle from its axis) and along the great circle."""

@@ -15,11 +15,11 @@ MAX_APERTURE = 12.0
 
 @dataclass(frozen=True)
 class Array:
-    """`mics` is (mics, 3) in metres. A device that records `device_channels` has them from `first_channel` on."""
+    """`mics` is (mics, 3) in metres. A device that records `device_channels` has them on `channels`."""
 
     mics: np.ndarray
     device_channels: int | None = None
-    first_channel: int = 0
+    channels: Sequence[int] = ()
 
     def channel_map(self, available: int, asked: Sequence[int] | None, recording: str) -> list[int]:
         """The channel of a recording that each microphone is on."""
@@ -30,10 +30,10 @@ class Array:
             for channel in asked:
                 within(f"{recording}: a channel in --channels", channel, 0, available - 1)
             return list(asked)
+        if available == self.device_channels:
+            return list(self.channels)
         if available == count:
             return list(range(count))
-        if available == self.device_channels:
-            return list(range(self.first_channel, self.first_channel + count))
         example = ",".join(map(str, range(count)))
         remedy = f"say which to use, as in --channels {example}" if available > count else "check --array"
         raise InputError(f"{recording} has {available} channels, but the array has {count} microphones; {remedy}")

@@ -7,7 +7,8 @@ from bltools.geometry.arrays import Array, centred, circle
 
 
 def _device(millimetres: ArrayLike, channels: int | None = None, first: int = 0) -> Array:
-    return Array(centred(np.asarray(millimetres) / 1000), channels, first)
+    mics = centred(np.asarray(millimetres) / 1000)
+    return Array(mics, channels, range(first, first + len(mics)))
 
 
 _UMA16 = [

@@ -1,91 +1,99 @@
 """The compiled inner loops of the classical methods."""
 
 import numpy as np
-from numba import njit, uintp
+from numba import uintp
 
-compiled = njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+from bltools.compiling import kernel
+
+compiled = kernel(nogil=True, fastmath=True, error_model="numpy")
+inlined = kernel(inline="always")
 
 POWER, MUSIC = range(2)
-TILE = 192
-"""Directions steered at a time: few enough for their phasors to stay in the first-level cache."""
+TILE = 384
+"""Directions beamed at a time: few enough to stay in the first-level cache."""
 
 
 @compiled
-def phasors(cycles: np.ndarray, real: np.ndarray, imaginary: np.ndarray) -> None:
-    """exp(2πi · cycles), by polynomials, which vectorise where sin and cos do not."""
-    for g in range(uintp(len(cycles))):
-        x = np.float32(np.pi) * (cycles[g] - np.floor(cycles[g] + np.float32(0.5)))  # half the angle
+def phasors(lags: np.ndarray, k: int, real: np.ndarray, imaginary: np.ndarray) -> None:
+    """exp(2πi · k · lags), by polynomials, which vectorise where sin and cos do not."""
+    for g in range(uintp(len(lags))):
+        cycles = lags[g] * np.float32(k)
+        x = np.float32(np.pi) * (cycles - np.floor(cycles + np.float32(0.5)))  # half the angle
         sin = cos = np.float32(1)
-        for k in range(6, 0, -1):
-            sin = np.float32(1) - sin * x * x * np.float32(1 / (2 * k * (2 * k + 1)))
-            cos = np.float32(1) - cos * x * x * np.float32(1 / (2 * k * (2 * k - 1)))
+        for term in range(12, 0, -2):
+            sin = np.float32(1) - sin * x * x * np.float32(1 / (term * (term + 1)))
+            cos = np.float32(1) - cos * x * x * np.float32(1 / (term * (term - 1)))
         sin *= x
         real[g], imaginary[g] = cos * cos - sin * sin, np.float32(2) * sin * cos
-
-
-@compiled
-def steer(vectors: np.ndarray, lags: np.ndarray, first: int, power: np.ndarray) -> None:
-    """Fill `power` (bins, directions) with the sum of |aᴴv|² over each bin's vectors v (bins, vectors, mics).
-
-    In bin k the steering vector a is exp(2πi · k · lags), with `lags` (mics, directions), and bins start at
-    `first`. It is turned from bin to bin, so no table of them is ever built.
-    """
-    bins, count, mics = vectors.shape
-    a_re, a_im, turn_re, turn_im = np.empty((4, mics, TILE), np.float32)
-    beam_re, beam_im = np.empty((2, TILE), np.float32)
-    for start in range(0, lags.shape[1], TILE):
-        tile = lags[:, start : start + TILE]
-        n = uintp(tile.shape[1])
-        for m in range(mics):
-            phasors(tile[m], turn_re[m], turn_im[m])
-        for f in range(bins):
-            for m in range(mics):
-                if f % 32 == 0:  # afresh, before rounding errors add up
-                    phasors(tile[m] * np.float32(first + f), a_re[m], a_im[m])
-                    continue
-                for g in range(n):
-                    re, im = a_re[m, g], a_im[m, g]
-                    a_re[m, g] = re * turn_re[m, g] - im * turn_im[m, g]
-                    a_im[m, g] = re * turn_im[m, g] + im * turn_re[m, g]
-            total = power[f, start:]
-            total[:n] = 0
-            for k in range(count):
-                beam_re[:n], beam_im[:n] = 0, 0
-                for m in range(mics):
-                    re, im = vectors[f, k, m].real, vectors[f, k, m].imag
-                    for g in range(n):
-                        beam_re[g] += a_re[m, g] * re + a_im[m, g] * im
-                        beam_im[g] += a_re[m, g] * im - a_im[m, g] * re
-                for g in range(n):
-                    total[g] += beam_re[g] ** 2 + beam_im[g] ** 2
 
 
 @compiled
 def scan(
     vectors: np.ndarray, lags: np.ndarray, first: int, kind: int, weights: np.ndarray, normalise: bool
 ) -> np.ndarray:
-    """(windows, directions): the weighted sum over bins of `steer`'s power, or of MUSIC's 1 / (mics - power).
+    """(windows, directions): the weighted sum over bins of a beam's power, or of MUSIC's 1 / (mics - power).
 
-    `lags` is (windows or 1, mics, directions). With `normalise`, each of `weights` (windows, bins) is first
+    `vectors` is (windows, bins, vectors, mics), and bins start at `first`. In bin k the steering vector is
+    exp(2πi · k · lags), with `lags` (windows or 1, mics, directions). It is turned from bin to bin, once for all the
+    windows that share it, so no table is ever built. With `normalise`, each of `weights` (windows, bins) is first
     divided, in place, by its bin's peak.
     """
-    windows, bins, _, mics = vectors.shape
-    scores = np.zeros((windows, lags.shape[2]), np.float32)
-    power = np.empty((bins, lags.shape[2]), np.float32)
-    for w in range(windows):
-        steer(vectors[w], lags[min(w, len(lags) - 1)], first, power)
+    (windows, bins, _, mics), n = vectors.shape, uintp(lags.shape[2])
+    scores, sharing = np.zeros((windows, lags.shape[2]), np.float32), windows // len(lags)
+    a_re, a_im, turn_re, turn_im = np.empty((4, mics, lags.shape[2]), np.float32)
+    row, beam = np.empty(lags.shape[2], np.float32), np.empty((2, TILE), np.float32)
+    for group in range(len(lags)):
+        for m in range(mics):
+            phasors(lags[group, m], 1, turn_re[m], turn_im[m])
         for f in range(bins):
-            row, peak = power[f], np.float32(0)
-            if kind == MUSIC:
-                for g in range(uintp(len(row))):
-                    row[g] = np.float32(1) / max(np.float32(mics) - row[g], np.float32(1e-5 * mics))
-                    peak = max(peak, row[g])
-            if normalise:
-                weights[w, f] /= peak
-            weight = weights[w, f]
-            for g in range(uintp(len(row))):
-                scores[w, g] += weight * row[g]
+            for m in range(mics):
+                if f % 32 == 0:  # afresh, before rounding errors add up
+                    phasors(lags[group, m], first + f, a_re[m], a_im[m])
+                    continue
+                for g in range(n):
+                    re, im = a_re[m, g], a_im[m, g]
+                    a_re[m, g] = re * turn_re[m, g] - im * turn_im[m, g]
+                    a_im[m, g] = re * turn_im[m, g] + im * turn_re[m, g]
+            for w in range(group * sharing, (group + 1) * sharing):
+                _beam_power(vectors, w, f, a_re, a_im, beam, row)
+                if kind == MUSIC:
+                    peak = np.float32(0)
+                    for g in range(n):
+                        row[g] = np.float32(1) / max(np.float32(mics) - row[g], np.float32(1e-5 * mics))
+                        peak = max(peak, row[g])
+                    weights[w, f] /= peak if normalise else np.float32(1)
+                weight = weights[w, f]
+                for g in range(n):
+                    scores[w, g] += weight * row[g]
     return scores
+
+
+@inlined
+def _beam_power(
+    vectors: np.ndarray, w: int, f: int, a_re: np.ndarray, a_im: np.ndarray, beam: np.ndarray, power: np.ndarray
+) -> None:
+    """The sum of |aᴴv|² over one bin's vectors v. Two microphones at a time halve the traffic to memory."""
+    mics, zero = vectors.shape[3], np.float32(0)
+    for start in range(0, len(power), TILE):
+        n, at = uintp(min(TILE, len(power) - start)), uintp(start)
+        for k in range(vectors.shape[2]):
+            u = vectors[w, f, k, 0] if mics % 2 else np.complex64(0)
+            for g in range(n):
+                beam[0, g] = a_re[0, at + g] * u.real + a_im[0, at + g] * u.imag
+                beam[1, g] = a_re[0, at + g] * u.imag - a_im[0, at + g] * u.real
+            for m in range(mics % 2, mics, 2):
+                u, v = vectors[w, f, k, m], vectors[w, f, k, m + 1]
+                for g in range(n):
+                    re, im, next_re, next_im = (
+                        a_re[m, at + g],
+                        a_im[m, at + g],
+                        a_re[m + 1, at + g],
+                        a_im[m + 1, at + g],
+                    )
+                    beam[0, g] += re * u.real + im * u.imag + next_re * v.real + next_im * v.imag
+                    beam[1, g] += re * u.imag - im * u.real + next_re * v.imag - next_im * v.real
+            for g in range(n):
+                power[at + g] = (power[at + g] if k else zero) + beam[0, g] ** 2 + beam[1, g] ** 2
 
 
 @compiled

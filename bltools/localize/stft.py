@@ -6,6 +6,10 @@ import numpy as np
 
 from bltools.errors import InputError
 
+_HALF = np.array([1 / (np.pi * apart * (apart**2 - 1)) ** 2 for apart in range(2, 32)], np.float32)
+SIDE_LOBES = np.concatenate([_HALF[::-1], np.zeros(3, np.float32), _HALF])
+"""The share of a bin's power that the Hann window leaks into those around it, outside its main lobe."""
+
 
 @dataclass(frozen=True)
 class Stft:
@@ -51,10 +55,7 @@ def filled_bins(power: np.ndarray) -> np.ndarray:
 
     Leakage has the phase of the frequency that it came from, so whitening it would bias a delay.
     """
-    leakage = np.zeros_like(power)
-    for apart in range(2, 32):
-        share = 1 / (np.pi * apart * (apart**2 - 1)) ** 2  # the Hann window's side lobes
-        leakage[:, apart:] += share * power[:, :-apart]
-        leakage[:, :-apart] += share * power[:, apart:]
+    leakage = np.convolve(np.pad(power, ((0, 0), (0, len(SIDE_LOBES)))).ravel(), SIDE_LOBES, "same")
+    leakage = leakage.reshape(len(power), -1)[:, : power.shape[1]]
     peak = power.max(axis=1, keepdims=True)
     return power > np.clip(4 * leakage, 1e-9 * peak, 1e-3 * peak)

@@ -26,10 +26,10 @@ def window_labels(labels: Columns, rows: np.ndarray, starts: np.ndarray, seconds
             labels[f"path_{name}"][rows, :, before + np.arange(2)[:, None]]
             for name in ("azimuth", "elevation", "distance")
         )
-        first, second = to_vectors(azimuth, elevation) * distance[..., None]
+        first, second = to_vectors(azimuth, elevation) * np.nan_to_num(distance, nan=1)[..., None]
         offsets = first + share[..., None] * (second - first)
         own["azimuth"], own["elevation"] = to_angles(offsets)
-        own["distance"] = np.linalg.norm(offsets, axis=2)
+        own["distance"] = np.where(np.isnan(distance[0]), np.nan, np.linalg.norm(offsets, axis=2))
     if "turns" in labels:
         clipped = labels["turns"][rows].clip(starts[:, None, None, None], starts[:, None, None, None] + seconds)
         sounds = np.nansum(np.diff(clipped)[..., 0], axis=2) >= min(seconds / 2, LONG_ENOUGH) - 1e-9

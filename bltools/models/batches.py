@@ -79,7 +79,7 @@ class Batches:
             own = starts[row :: len(clips.audio)]
             own[:] = _loud_starts(clip, samples, len(own), generator)
         audio = np.stack(
-            [clips.audio[row][:, start : start + samples] for row, start in zip(rows, starts, strict=True)]
+            [clips.audio[row][:, start : start + samples] for row, start in zip(rows.tolist(), starts, strict=True)]
         )
         labels = window_labels(clips.labels, rows, starts / rate, samples / rate)
         # Pressure has no preferred sign.

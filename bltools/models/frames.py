@@ -7,12 +7,13 @@ from torch.nn import functional
 from bltools.errors import InputError
 from bltools.geometry.ambiguity import Ambiguity
 from bltools.geometry.arrays import describe
-from bltools.geometry.directions import angle_between, unit
+from bltools.geometry.directions import angle_between
 from bltools.localize.estimator import Estimates, Sources
-from bltools.models.network import Batch, Network
+from bltools.models.network import Batch, Network, mirrored
 from bltools.storage.audio import resample
 
 TARGETS = ("one-hot", "gibbs")
+USUAL_ERROR = np.radians(8)
 
 
 class FrameNetwork(Network):
@@ -35,6 +36,28 @@ class FrameNetwork(Network):
         axes = np.eye(3) if elevation else self.ambiguity.plane
         self.outputs = axes if classes is None else self.ambiguity.classes(classes)
         """The unit vector that each output stands for."""
+
+    def inherit(self, old: "FrameNetwork") -> None:
+        """Take the weights of one with other outputs. After a regression, these start by pointing where it does."""
+        weights = old.state_dict()
+        if not np.array_equal(old.outputs, self.outputs):
+            width = np.radians(angle_between(*self.outputs[:2]))
+            sharpness = 1 / (width**2 / 4 + USUAL_ERROR**2) if self.is_classifier else 1
+            turn = self.tensor(sharpness * self.outputs @ old.outputs.T)
+            for name in ("dense.weight", "dense.bias"):
+                weights[name] = self.state_dict()[name] if old.is_classifier else turn @ weights[name]
+        self.load_state_dict(weights)
+
+    def chances(self, frames: torch.Tensor) -> torch.Tensor:
+        """(frames, outputs): each class's probability, or the parts of the vector."""
+        return self(frames).softmax(dim=1) if self.is_classifier else self(frames)
+
+    def pointing(self, chances: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+        """Unit vectors and confidences."""
+        outputs, mirror = chances.new_tensor(self.outputs), chances.new_tensor(self.ambiguity.mirror)
+        if self.is_classifier:
+            return outputs[chances.argmax(dim=1)], chances.amax(dim=1)
+        return mirrored(functional.normalize(chances @ outputs), mirror), chances.norm(dim=1).clamp(max=1)
 
     def loss(self, batch: Batch) -> tuple[torch.Tensor, torch.Tensor]:
         out, outputs = self(self.tensor(batch.audio)), self.tensor(self.outputs)
@@ -75,8 +98,10 @@ class FrameEstimator:
         starts = np.linspace(0, windows.shape[2] - size, count).astype(int)
         frames = np.lib.stride_tricks.sliding_window_view(windows, size, axis=2).swapaxes(1, 2)[:, starts]
         flat = network.tensor(frames).flatten(0, 1)
-        out = torch.cat([network(part) for part in flat.split(1024 if flat.is_cuda else network.frames_at_once)])
-        out = functional.pad(out.softmax(dim=1) if network.is_classifier else out, (0, 1), value=1)
+        out = torch.cat(
+            [network.chances(part) for part in flat.split(1024 if flat.is_cuda else network.frames_at_once)]
+        )
+        out = functional.pad(out, (0, 1), value=1)
         weights = flat.std(dim=2).mean(dim=1, keepdim=True)
         return (out * weights).unflatten(0, (-1, count)).sum(dim=1).double().cpu().numpy()
 
@@ -84,13 +109,9 @@ class FrameEstimator:
         return first + second
 
     def means(self, evidence: np.ndarray) -> np.ndarray:
-        """(windows, outputs): each class's probability, or the parts of the vector."""
         return evidence[:, :-1] / np.maximum(evidence[:, -1:], 1e-300)
 
     def decide(self, evidence: np.ndarray) -> Estimates:
-        network, mean = self.network, self.means(evidence)
-        if network.is_classifier:
-            vectors, confidence = network.outputs[mean.argmax(axis=1)], mean.max(axis=1)
-        else:
-            vectors, confidence = unit(mean @ network.outputs), np.linalg.norm(mean, axis=1).clip(max=1)
-        return Estimates(*network.ambiguity.report(vectors[:, None], network.elevation), confidence[:, None])
+        network = self.network
+        vectors, confidence = (x.numpy()[:, None] for x in network.pointing(torch.from_numpy(self.means(evidence))))
+        return Estimates(*network.ambiguity.report(vectors, network.elevation), confidence)

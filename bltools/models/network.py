@@ -77,6 +77,11 @@ def half_precision(module: torch.nn.Module) -> torch.autocast:
     return torch.autocast(device, torch.bfloat16, enabled=module.training and HAS_BFLOAT16[device])
 
 
+def mirrored(vectors: torch.Tensor, mirror: torch.Tensor) -> torch.Tensor:
+    """(..., 3) on the side that an array reports, by its `Ambiguity.mirror`."""
+    return vectors - 2 * (vectors @ mirror).clamp(max=0)[..., None] * mirror
+
+
 def mean(x: torch.Tensor, dim: int) -> torch.Tensor:
     """Keeps the dimension. torch's own would copy bfloat16 to float32 first."""
     return x.sum(dim=dim, keepdim=True) / x.shape[dim]

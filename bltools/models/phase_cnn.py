@@ -5,6 +5,7 @@ from itertools import pairwise
 import numpy as np
 import torch
 from torch import nn
+from torch.nn import functional
 
 from bltools.models.frames import FrameNetwork
 from bltools.models.network import Regimen, half_precision
@@ -39,7 +40,9 @@ class PhaseCnn(FrameNetwork):
     def forward(self, frames: torch.Tensor) -> torch.Tensor:
         """(frames, outputs) from (frames, mics, samples)."""
         spectra = torch.fft.rfft(frames * torch.hann_window(frames.shape[2], device=frames.device), self.frame)
-        x = torch.atan2(spectra.imag.contiguous(), spectra.real.contiguous())[..., None].permute(0, 3, 1, 2)
+        real, imaginary = torch.view_as_real(spectra).permute(3, 0, 1, 2).contiguous()
+        # The first and last bins are real. Rounding must not decide whether their phase is π or -π.
+        x = torch.atan2(functional.pad(imaginary[..., 1:-1], (1, 1), value=1e-30), real)[..., None].permute(0, 3, 1, 2)
         with half_precision(self):
             for convolution in self.convolutions:
                 x = convolution(x).relu_()

@@ -1,4 +1,4 @@
-"""Networks to and from model files. A file holds only numbers and JSON, so opening one runs no code."""
+"""Networks from model files. A file holds only numbers and JSON, so opening one runs no code."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -12,6 +12,7 @@ from bltools.localize.estimator import Estimator, Sources
 from bltools.models.beamlearning import BeamLearning
 from bltools.models.network import Network
 from bltools.models.phase_cnn import PhaseCnn
+from bltools.models.plugged import Plugged, find, is_plugged
 from bltools.models.steered import Steered
 from bltools.storage.files import Header, Location, Model, load_model
 
@@ -26,16 +27,24 @@ def open_model(source: Location | Model) -> Model:
 
 
 def build(arch: str, header: Header, **config: Any) -> Network:
+    if is_plugged(arch):
+        return Plugged(header.mics, header.sample_rate, make=find(arch), **config)
     if choice("architecture", arch, ARCHITECTURES) == "steered":
         return Steered(**config)
     return (BeamLearning if arch == "beamlearning" else PhaseCnn)(header.mics, header.sample_rate, **config)
 
 
-def restore(model: Model) -> Network:
-    config = dict(model.config)
+def restore(model: Model, arch: str | None = None) -> Network:
+    """A user's own module is imported only from `arch`, and never from what the file says."""
+    config, own = dict(model.config), str(model.config.get("arch"))
     if "generator" in config:
         raise InputError(f"{model.header.name} makes sound and finds no directions; give it to bl synth")
-    return fill(model, lambda: build(config.pop("arch"), model.header, **config))
+    if is_plugged(own) and not is_plugged(arch or ""):
+        raise InputError(f"{model.header.name} needs code of its own; if you trust that code, give --arch {own}")
+    if arch and not is_plugged(own) and arch.lower() != own:
+        raise InputError(f"{model.header.name} is a {own} model; leave out --arch")
+    config.pop("arch", None)
+    return fill(model, lambda: build(arch or own, model.header, **config))
 
 
 def fill(model: Model, make: Callable[[], Module]) -> Module:
@@ -51,8 +60,8 @@ def fill(model: Model, make: Callable[[], Module]) -> Module:
 class Learnt:
     """A trained network as a method of localization."""
 
-    def __init__(self, model: Model, name: str, device: str, sources: Sources) -> None:
-        self.network = restore(model).to(device)
+    def __init__(self, model: Model, name: str, device: str, sources: Sources, arch: str | None = None) -> None:
+        self.network = restore(model, arch).to(device)
         self.network.freeze()
         self.name, self.sources = name, sources
         if sources.most > self.network.most_sources:

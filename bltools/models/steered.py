@@ -110,11 +110,11 @@ class Steered(Network):
         self.passes = nn.ModuleList(Pass(width, detail, dilations) for dilations in ((1, 2, 4), (1,), (1,)))
         self.judge = nn.Sequential(nn.Linear(2 * width + FACTS + 13, 96), nn.ReLU(), nn.Linear(96, 2))
 
-    def hear(self, spectra: Spectra, windows: np.ndarray) -> Heard:
+    def hear(self, spectra: Spectra, windows: torch.Tensor) -> Heard:
         """All that does not depend on the sources which are known."""
         steering = spectra.steering
         with torch.no_grad():
-            outers, scales, features = describe(*spectra(self.tensor(windows)), steering.whitening)
+            outers, scales, features = describe(*spectra(windows), steering.whitening)
         facts = functional.pad(steering.facts, (0, 1), value=math.log(outers.shape[3] / 24))
         with half_precision(self):
             fine = self.features(_grouped(features)) + self.facts(facts).unflatten(0, (-1, 1, GROUP))
@@ -122,7 +122,7 @@ class Steered(Network):
 
     def forward(self, heard: Heard, known: torch.Tensor) -> Answer:
         """One more source than the `known` (windows, sources, 3), which are zero where there are fewer."""
-        steering, outers, fine, is_known = heard.steering, heard.outers, heard.fine, known.any(dim=2)
+        steering, outers, fine, is_known = heard.steering, heard.outers, heard.fine, known.abs().sum(dim=2) > 0
         probed = functional.pad(steering.anywhere @ outers, (0, 0, 0, VIEWS))
         taken = torch.zeros(1, device=known.device)
         if known.shape[1]:
@@ -150,7 +150,7 @@ class Steered(Network):
         direction = functional.normalize((local[:, None] @ patch)[:, 0])
 
         with torch.no_grad():
-            shape = [torch.special.entr(local).sum(dim=1), (direction - belief.centre).norm(dim=1) * 5]
+            shape = [-(local * (local + 1e-30).log()).sum(dim=1), (direction - belief.centre).norm(dim=1) * 5]
             summary = torch.cat([belief.summary, torch.stack(shape, dim=1), count], dim=1)
         verdict = self.judge(torch.cat([pools[0], pooled, heard.facts.expand(len(pooled), -1), summary], dim=1))
         return Answer(logits, direction, *verdict.unbind(dim=1))
@@ -168,7 +168,7 @@ class Steered(Network):
         steering, ambiguity = spectra.steering, spectra.steering.ambiguity
         folded = ambiguity.fold(np.nan_to_num(batch.directions, nan=3**-0.5))
         given, is_wanted = _give_away(batch, folded, steering)
-        answer = self(self.hear(spectra, batch.audio), self.tensor(given))
+        answer = self(self.hear(spectra, self.tensor(batch.audio)), self.tensor(given))
         truth, wanted = self.tensor(folded), self.tensor(is_wanted)
         has_source, barred = wanted.amax(dim=1), 1e4 * (1 - wanted)
 

@@ -50,7 +50,7 @@ class SteeredEstimator:
         flat = stretches.reshape(-1, windows.shape[1], size)
         seconds = BATCH_SECONDS if self.network.device.type == "cpu" else 64
         step = max(1, round(seconds * self.sample_rate / (size + 4 * self.spectra.size)))
-        found = [self._search(flat[start : start + step]) for start in range(0, len(flat), step)]
+        found = [self.search(self.network.tensor(flat[start : start + step])) for start in range(0, len(flat), step)]
         return torch.cat(found).double().cpu().numpy().reshape(len(windows), count, -1, 4)
 
     def merge(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
@@ -61,16 +61,18 @@ class SteeredEstimator:
         directions = np.where(found[..., 3:] > 0, found[..., :3], np.nan)
         return Estimates(*self.spectra.steering.ambiguity.report(directions, with_elevation=True), found[..., 3])
 
-    def _search(self, windows: np.ndarray) -> torch.Tensor:
+    def search(self, windows: torch.Tensor) -> torch.Tensor:
+        """(windows, sources, 4), and zeros past the last source."""
         heard = self.network.hear(self.spectra, windows)
-        found = heard.facts.new_zeros(len(windows), self.sources.most, 4)
-        going = torch.ones(len(windows), dtype=torch.bool, device=found.device)
-        for index in range(self.sources.most):
-            answer = self.network(heard, found[:, :index, :3])
-            if self.sources.is_auto and not (going := going & (answer.presence > 0)).any():
+        found, going = windows.new_zeros(len(windows), 0, 4), windows.new_ones(len(windows), 1)
+        for _ in range(self.sources.most):
+            answer = self.network(heard, found[..., :3])
+            going = going * (answer.presence[:, None] > 0) if self.sources.is_auto else going
+            latest = torch.cat([answer.direction, answer.confidence.sigmoid()[:, None]], dim=1) * going
+            found = torch.cat([found, latest[:, None]], dim=1)
+            if not torch.compiler.is_exporting() and not going.any():
                 break
-            found[going, index] = torch.cat([answer.direction, answer.confidence.sigmoid()[:, None]], dim=1)[going]
-        return found
+        return torch.nn.functional.pad(found, (0, 0, 0, self.sources.most - found.shape[1]))
 
     def _pool(self, stretches: np.ndarray) -> np.ndarray:
         """A source is the mean of the estimates that agree with the best supported one. The surer weigh more."""

@@ -13,6 +13,7 @@ from bltools.acoustics.diffuse import coherence
 from bltools.geometry.ambiguity import Ambiguity, Z
 from bltools.geometry.arrays import spacings
 from bltools.geometry.directions import SOUND_SPEED, to_vectors
+from bltools.models.network import mirrored
 
 LOADINGS = (1e12, 0.1, 0.005)
 """White noise beside a diffuse field of unit power, for each view. The first view is plain."""
@@ -46,7 +47,7 @@ class Steering:
         azimuth, great_circle = ambiguity.errors(grid[:, None], grid)
         self.apart, self.regret = tensor(great_circle), tensor(azimuth + 0.3 * great_circle)
         self.plane = tensor(ambiguity.plane)
-        self.side = tensor(ambiguity.side * (ambiguity.is_line or ambiguity.is_flat))
+        self.side = tensor(ambiguity.mirror)
         self.up = tensor(ambiguity.axis if ambiguity.is_line else Z)
 
         apart = spacings(mics)
@@ -101,7 +102,7 @@ class Steering:
             first = torch.nn.functional.normalize(torch.linalg.cross(helper, centres))
         tangents = torch.stack([first, torch.linalg.cross(centres, first)], dim=1)
         points = torch.nn.functional.normalize(centres[:, None] + self.offsets @ tangents, dim=2)
-        return points - 2 * (points @ self.side).clamp(max=0)[..., None] * self.side
+        return mirrored(points, self.side)
 
 
 def scan(matrices: torch.Tensor, weights: torch.Tensor, table: torch.Tensor, log_gains: torch.Tensor) -> torch.Tensor:

@@ -8,6 +8,7 @@ from bltools.scoring.matching import MISS, Matches
 from bltools.storage.files import Columns
 
 Row = dict[str, float | None]
+SHARES = ("within", "accuracy", "adjacent", "precision", "recall", "f_score", "count_accuracy")
 
 
 def summary(errors: np.ndarray, threshold: float) -> Row:
@@ -95,3 +96,10 @@ def interval(name: str, values: np.ndarray, records: np.ndarray, resamples: int)
 
 def _mean(values: np.ndarray) -> float | None:
     return float(values.mean()) if len(values) else None
+
+
+def cell(name: str, value: object, is_label: bool) -> str:
+    """A value of a row, for people to read."""
+    if not isinstance(value, float):
+        return "" if value is None else str(value)
+    return format(value, "g" if is_label else ".1%" if name.startswith(SHARES) else ".2f")

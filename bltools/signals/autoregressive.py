@@ -1,7 +1,8 @@
 """Block-stationary autoregressive processes: with made-up formants, or fitted to real sound."""
 
 import numpy as np
-from numba import njit
+
+from bltools.compiling import kernel
 
 RATE = 16000
 BLOCK = 400
@@ -45,7 +46,7 @@ def fit(audio: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return polynomials, np.sqrt(np.vecdot(polynomials, lags))
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@kernel(nogil=True, fastmath=True)
 def all_pole(excitation: np.ndarray, polynomials: np.ndarray) -> np.ndarray:
     """Filter each block of (blocks, samples) by 1 / its polynomial, carrying the output on from the last."""
     (blocks, length), order = excitation.shape, polynomials.shape[1] - 1

@@ -1,48 +1,34 @@
-"""Real recordings or measured responses, and a table of their directions, in; clips or rirs out."""
+"""Recordings or responses from elsewhere in; clips or rirs out."""
 
-import logging
+import math
 import os
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from itertools import repeat
 from pathlib import Path
 
 import numpy as np
 
 from bltools.acoustics.array_spec import load_array
-from bltools.chance import SPLITS, digest
 from bltools.errors import InputError, choice, within
-from bltools.localize.windows import slide
-from bltools.signals.activity import above_pauses
-from bltools.signals.speakers import assign_splits
-from bltools.storage import recordings
+from bltools.geometry.arrays import Array, centred
+from bltools.geometry.directions import to_angles
+from bltools.localize.truth import window_labels
+from bltools.stages.import_table import fingerprint, from_table, splits_for
+from bltools.storage import challenges, recordings, sofa
 from bltools.storage.audio import audio_files, resample
-from bltools.storage.files import Columns, Header, Location, Records, take
+from bltools.storage.challenges import Source
+from bltools.storage.files import Columns, Header, Location, Records, from_arrays, join
 from bltools.storage.hdf5 import Bulk
 from bltools.storage.recordings import Recording
-from bltools.storage.tables import UNITS, Table, number, read_truth
 
-log = logging.getLogger(__name__)
-
-LONGEST_RESPONSE = 30
-OWN_LABELS = ("id", "fingerprint", "seen", "time", "record", "samples")
-
-
-@dataclass(frozen=True)
-class _Stretch:
-    """Part of a recording, and the rows of the table that give its sources."""
-
-    recording: Recording
-    channels: list[int]
-    start: float
-    end: float
-    rows: list[int]
+FORMATS = ("table", "sofa", "locata", "dcase")
+PATH_STEP = 0.05
 
 
 def import_(
     sources: Location | Sequence[Location] = (),
     *,
+    format: str | None = None,
     truth: Location | None = None,
     array: Location | np.ndarray | None = None,
     channels: Sequence[int] | None = None,
@@ -53,158 +39,123 @@ def import_(
     """Label the recordings that a `truth` table names, which are among `sources` or beside the table.
 
     Clips of `duration` seconds are cut from them, pauses left out. With `kind="rirs"`, each is one response.
-    A single folder's truth.csv and mics.csv are the defaults for `truth` and `array`.
+    A single folder's truth.csv and mics.csv are the defaults for `truth` and `array`. A SOFA file and LOCATA's
+    folders need no table. With `format="dcase"`, each recording has a table of its name, in the folder `truth`.
     """
     kind = choice("kind", kind, ("clips", "rirs"))
     within("--duration", duration, 0.001, 600, " seconds")
+    within("--rate", 1000 if rate is None else rate, 1000, 768_000)
     paths = [Path(source) for source in ([sources] if isinstance(sources, str | os.PathLike) else sources)]
-    if truth is None and len(paths) == 1:
-        truth = (
-            paths[0] / "truth.csv" if paths[0].is_dir() else paths.pop() if paths[0].suffix.lower() == ".csv" else None
-        )
-    if truth is None or not Path(truth).exists():
-        raise InputError(f"{truth or 'the truth table'} is missing; give --truth, with the columns file and azimuth")
-    table = read_truth(Path(truth))
-    if array is None:
-        array = table.path.with_name("mics.csv")
-        if not array.exists():
-            raise InputError("say which array made the recordings, as in --array uma8 or --array mics.csv")
-    geometry = load_array(array)
-
-    stretches = []
-    for (path, start, end), rows in _grouped(table, paths).items():
-        found = recordings.from_paths([path])
-        if len(found) > 1:
-            raise InputError(f"{path} holds several recordings; name each in {table.path}")
-        mapped = geometry.channel_map(found[0].channels, channels, found[0].name)
-        stretches.append(_Stretch(found[0], mapped, start, end, rows))
-    rate = rate or stretches[0].recording.sample_rate
-    within("--rate", rate, 1000, 768_000)
-
-    def pieces(stretch: _Stretch) -> Iterator[tuple[float, np.ndarray]]:
-        return _clips(stretch, duration) if kind == "clips" else _response(stretch)
-
-    # Labels go first in the file, so the audio is read twice: once here, to find the pauses.
-    kept, prints, longest, pauses = [], [], 0.0, 0
-    for stretch in stretches:
-        times, powers = [], []
-        for time, audio in pieces(stretch):
-            if not np.isfinite(audio).all():
-                raise InputError(f"{stretch.recording.name} holds NaN or infinite samples")
-            times.append(time)
-            powers.append(audio.var(axis=1).mean())
-            longest = max(longest, audio.shape[1] / stretch.recording.sample_rate)
-        if not any(powers):
+    form = choice("format", format or _evident(paths, truth), FORMATS)
+    if form == "table":
+        return from_table(paths, truth, array, channels, kind, duration, rate)
+    if form == "sofa":
+        if len(paths) != 1 or truth or array is not None:
+            raise InputError("give one SOFA file, which has its own array and directions; bl cat joins several")
+        return _from_sofa(paths[0], channels, rate)
+    if kind == "rirs":
+        raise InputError(f"{form} files are recordings; leave out --kind rirs")
+    files = [
+        file for path in paths for file in ([path / name for name in audio_files(path)] if path.is_dir() else [path])
+    ]
+    files = [file for file in files if form == "dcase" or file.name.startswith("audio_array_")]
+    if not files:
+        raise InputError(f"there is no {form} recording in {', '.join(map(str, paths)) or 'the input'}")
+    heard = [recordings.from_paths([file])[0] for file in files]
+    geometry = None if array is None else load_array(array)
+    if form == "dcase":
+        tables = [_dcase_table(file, truth) for file in files]
+        every = list(map(challenges.read_dcase, tables))
+        if geometry is None and (beside := files[0].with_name("mics.csv")).exists():
+            geometry = load_array(beside)
+    else:
+        if len(names := {file.stem.removeprefix("audio_array_") for file in files}) > 1:
             raise InputError(
-                f"{table.path}, line {table.lines[stretch.rows[0]]}: that recording is silent or too short"
+                f"these are from the arrays {', '.join(sorted(names))}; name one's folders, as in task1/*/{min(names)}"
             )
-        kept.append(np.array(times)[above_pauses(np.array(powers))])
-        opening = next(stretch.recording.blocks(repeat(1 << 16)))
-        prints.append(digest(opening.tobytes(), stretch.recording.paths[0].stat().st_size))
-        pauses += len(times) - len(kept[-1])
-    if pauses:
-        log.warning("left out %d clips that are pauses", pauses)
+        tables = [table for file in files for table in file.parent.glob("*.txt")]
+        read = [challenges.read_locata(file, one.sample_rate) for file, one in zip(files, heard, strict=True)]
+        every = [own for _, own in read]
+        if geometry is None and (mics := read[0][0]) is not None:
+            geometry = Array(centred(mics[list(channels)] if channels and max(channels) < len(mics) else mics))
+    if geometry is None:
+        raise InputError("say which array made the recordings, as in --array mics.csv")
+    options = {"format": form, "truth": truth, "array": array, "channels": channels, "duration": duration, "rate": rate}
+    header = Header("clips", rate or heard[0].sample_rate, geometry.mics, name=str(paths[0]))
+    inputs = [*files, *tables, *([Path(array)] if isinstance(array, str | os.PathLike) else [])]
+    maps = [geometry.channel_map(one.channels, channels, one.name) for one in heard]
+    return _over_time(header.after("import", "clips", inputs, inputs=paths, **options), heard, maps, every, duration)
 
-    owners = np.repeat(np.arange(len(stretches)), list(map(len, kept)))
-    labels = take(_labels(table, stretches), owners) | {"id": np.arange(len(owners))}
-    labels |= _splits(labels, np.array(prints, np.uint64)[owners]) | {"start": np.concatenate(kept)}
-    samples = round((duration if kind == "clips" else longest) * rate)
-    shape = (*[1] * (kind == "rirs"), len(geometry.mics), samples)
-    if kind == "rirs" and labels["azimuth"].shape[1] > 1:
-        raise InputError(f"{table.path} names a response twice; each has one source")
+
+def _evident(paths: list[Path], truth: Location | None) -> str:
+    if any(path.suffix.lower() == ".sofa" for path in paths):
+        return "sofa"
+    is_locata = not truth and any(path.is_dir() and any(path.rglob("position_array_*.txt")) for path in paths)
+    return "locata" if is_locata else "table"
+
+
+def _from_sofa(path: Path, channels: Sequence[int] | None, rate: int | None) -> Records:
+    responses, own_rate, mics, labels = sofa.read(path)
+    if channels:
+        chosen = Array(np.zeros((len(channels), 3))).channel_map(len(mics), channels, str(path))
+        responses, mics = responses[:, chosen], mics[chosen]
+    rate = rate or own_rate
+    made = from_arrays(resample(responses, own_rate, rate)[:, None] * (own_rate / rate), mics, rate, **labels)
+    header = made.header.after("import", "rirs", [path], inputs=[path], channels=channels, rate=rate)
+    return Records(header, made.labels, made.bulk)
+
+
+def _dcase_table(audio: Path, truth: Location | None) -> Path:
+    place = Path(truth) if truth else audio.parent
+    found = [place] if place.is_file() else [path for path in place.rglob("*.[cC][sS][vV]") if path.stem == audio.stem]
+    if len(found) != 1:
+        raise InputError(f"{place} has {len(found)} tables named {audio.stem}.csv; give --truth a folder that has one")
+    return found[0]
+
+
+def _over_time(
+    header: Header, heard: list[Recording], maps: list[list[int]], every: list[list[Source]], duration: float
+) -> Records:
+    """Each recording whole, in clips that are labelled over time. The last is filled up with silence."""
+    times, parts, prints = np.arange(math.ceil(duration / PATH_STEP - 1e-9) + 1) * PATH_STEP, [], []
+    sizes = [max(1, round(duration * one.sample_rate)) for one in heard]
+    for recording, size, sources in zip(heard, sizes, every, strict=True):
+        if not recording.samples:
+            raise InputError(f"{recording.name} holds no samples")
+        starts = np.arange(0, recording.samples, size) / recording.sample_rate
+        ends = np.minimum(starts + duration, recording.samples / recording.sample_rate)
+        parts += [_clip_labels(recording.name, sources, times, *span) for span in zip(starts, ends, strict=True)]
+        prints += [fingerprint(recording)] * len(starts)
+    labels = join(parts) | {"id": np.arange(len(parts)), "path_time": np.tile(times, (len(parts), 1))}
+    whole = window_labels(labels, labels["id"], np.zeros(len(parts)), duration)
+    labels |= {name: whole[name] for name in ("azimuth", "elevation", "distance", "count")}
+    labels |= splits_for(labels, np.array(prints, np.uint64))
+    samples = round(duration * header.sample_rate)
 
     def batches() -> Iterator[np.ndarray]:
-        for stretch, times in zip(stretches, kept, strict=True):
-            wanted = set(times.tolist())
-            for time, audio in pieces(stretch):
-                if time in wanted:
-                    own_rate = stretch.recording.sample_rate
-                    # A response's gain is the sum of its samples, which must not depend on how many there are.
-                    audio = resample(audio, own_rate, rate)[:, :samples] * (own_rate / rate if kind == "rirs" else 1)
-                    yield np.pad(audio, ((0, 0), (0, samples - audio.shape[1]))).reshape(1, *shape)
+        for recording, size, channels in zip(heard, sizes, maps, strict=True):
+            for block in recording.blocks(repeat(size)):
+                audio = resample(block[channels], recording.sample_rate, header.sample_rate)[:, :samples]
+                yield np.pad(audio, ((0, 0), (0, samples - audio.shape[1])))[None]
 
-    inputs = [table.path, *(path for stretch in stretches for path in stretch.recording.paths)]
-    inputs += [] if isinstance(array, np.ndarray) else [Path(array)]
-    options = {"truth": str(truth), "array": array, "channels": channels, "duration": duration}
-    header = Header(kind, rate, geometry.mics, name=str(truth)).after("import", kind, inputs, **options)
-    return Records(header, labels, Bulk((len(owners), *shape), batches))
+    return Records(header, labels, Bulk((len(parts), len(header.mics), samples), batches))
 
 
-def _grouped(table: Table, sources: list[Path]) -> dict[tuple[Path, float, float], list[int]]:
-    """Rows with the same file and times are sources that sound together."""
-    named: dict[str, set[Path]] = defaultdict(set)
-    for source in sources:
-        source.stat()
-        for name in audio_files(source) if source.is_dir() else [source.name]:
-            for key in (name, Path(name).name, Path(name).stem):
-                named[key.lower()].add(source / name if source.is_dir() else source)
-    only_some = bool(sources) and not any(source.is_dir() for source in sources)
-    groups: dict[tuple[Path, float, float], list[int]] = defaultdict(list)
-    spans = zip(table.columns["file"], table.numbers("start", 0), table.numbers("end", np.inf), strict=True)
-    for row, (name, start, end) in enumerate(spans):
-        name, where = name.replace("\\", "/"), f"{table.path}, line {table.lines[row]}"
-        exact = [folder / name for folder in (*sources, table.path.parent) if name and (folder / name).exists()]
-        if only_some:
-            exact = []
-        matches = exact[:1] or sorted(named.get(name.lower(), named.get(Path(name).name.lower(), set())))
-        if not matches and only_some:
-            continue
-        if len(matches) != 1:
-            problem = f"could be {matches[0]} or {matches[1]}" if matches else "is not there"
-            raise InputError(f"{where}: the file '{name}' {problem}; give its path from the table's folder")
-        if not 0 <= start < end:
-            raise InputError(f"{where}: start, {start:g} s, must be from 0 up and before end, {end:g} s")
-        groups[matches[0], start, end].append(row)
-    if not groups:
-        raise InputError(f"{table.path} names none of these recordings")
-    return groups
-
-
-def _clips(stretch: _Stretch, duration: float) -> Iterator[tuple[float, np.ndarray]]:
-    recording = stretch.recording.between(stretch.start, stretch.end)
-    size = max(1, round(duration * recording.sample_rate))
-    for windows in slide(recording, stretch.channels, size, size):
-        for middle, audio in zip(windows.middles, windows.audio, strict=True):
-            yield stretch.start + (middle - audio.shape[1] / 2) / recording.sample_rate, audio
-
-
-def _response(stretch: _Stretch) -> Iterator[tuple[float, np.ndarray]]:
-    recording = stretch.recording.between(stretch.start, stretch.end)
-    for index, block in enumerate(recording.blocks(repeat(LONGEST_RESPONSE * recording.sample_rate))):
-        if index:
-            raise InputError(f"{recording.name} lasts over {LONGEST_RESPONSE} s; is it an impulse response?")
-        yield stretch.start, block[stretch.channels]
-
-
-def _labels(table: Table, stretches: list[_Stretch]) -> Columns:
-    """A row for each stretch. Directions have a column for each source, padded with NaN."""
-    rows = np.full((len(stretches), max(len(stretch.rows) for stretch in stretches)), -1)
-    for index, stretch in enumerate(stretches):
-        rows[index, : len(stretch.rows)] = stretch.rows
-    values = {name: table.numbers(name, np.nan) for name in ("elevation", "distance")}
-    for line, elevation in zip(table.lines, np.nan_to_num(values["elevation"]), strict=True):
-        within(f"{table.path}, line {line}: elevation", elevation, -90, 90, " degrees up from the horizontal")
-    values["azimuth"] = table.numbers("azimuth") % 360
-    labels = {name: np.append(column, np.nan)[rows] for name, column in values.items()}
-    for name, cells in table.columns.items():
-        if name not in labels and name not in ("start", "end"):
-            is_numeric = name != "file" and any(cells) and all(number(cell) is not None for cell in cells if cell)
-            column = table.numbers(name, np.nan) if is_numeric or name in UNITS else np.array(cells)
-            labels[f"table_{name}" if name in OWN_LABELS else name] = column[rows[:, 0]]
-    return labels
-
-
-def _splits(labels: Columns, prints: np.ndarray) -> Columns:
-    """The table's splits; or else whole recordings go to one split, or with under three, parts of each."""
-    if "split" in labels:
-        names = {"val": "validation", "valid": "validation", "dev": "validation", "training": "train"}
-        splits = np.array(
-            [SPLITS.index(choice("split", names.get(s.lower(), s), SPLITS)) for s in map(str, labels["split"])]
-        )
-    elif len(set(prints)) >= len(SPLITS):
-        splits = assign_splits(prints.astype(str).tolist())
-    else:
-        splits = np.zeros(len(prints), int)
-        for rows in (np.flatnonzero(prints == value) for value in set(prints)):
-            splits[rows] = np.searchsorted([0.8, 0.9], (np.arange(len(rows)) + 0.5) / len(rows))
-    return {"split": np.array(SPLITS)[splits], "fingerprint": prints + splits.astype(np.uint64)}
+def _clip_labels(file: str, sources: list[Source], times: np.ndarray, start: float, end: float) -> Columns:
+    """One row, with the sources that sound between these times. A clip with none has one that never does."""
+    clipped = [(source, source.turns.clip(start, end) - start) for source in sources]
+    own = [(source, turns[turns[:, 1] > turns[:, 0] + 1e-9]) for source, turns in clipped]
+    own = [(source, turns) for source, turns in own if len(turns)]
+    paths = np.full((max(1, len(own)), 4, len(times)), np.nan)
+    all_turns = np.full((len(paths), max((len(turns) for _, turns in own), default=1), 2), np.nan)
+    for index, (source, turns) in enumerate(own):
+        paths[index] = [np.interp(start + times, source.times, x) for x in (*source.directions.T, source.distances)]
+        all_turns[index, : len(turns)] = turns
+    azimuth, elevation = to_angles(paths[:, :3].swapaxes(1, 2))
+    row = {"path_azimuth": azimuth, "path_elevation": elevation, "path_distance": paths[:, 3], "turns": all_turns}
+    row |= {
+        "class": np.array([source.name for source, _ in own] or [""]),
+        "file": np.array(file),
+        "start": np.array(start),
+    }
+    return {name: column[None] for name, column in row.items()}

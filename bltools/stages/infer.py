@@ -18,6 +18,7 @@ def infer(
     audio: Audio,
     *,
     model: Location | Model = "builtin",
+    arch: str | None = None,
     sources: int | str = 1,
     threads: int | None = None,
     device: str = "auto",
@@ -25,11 +26,12 @@ def infer(
 ) -> Predictions:
     """Estimate directions with a model, by default the built-in one. The input is read as by `baseline`.
 
+    A model with a module of the user's own needs its import path again, as `arch`.
     The label `seen` marks the records that the model trained or validated on.
     """
     how, stored = Reading(**reading), open_model(model)
     name = "builtin" if model == "builtin" else stored.config.get("arch", "")
-    method = Learnt(stored, name, network_device(device), Sources.parse(sources))
+    method = Learnt(stored, name, network_device(device), Sources.parse(sources), arch)
     made = locate(audio, method, how, threads, stored.header.mics if method.needs_every_mic else None)
 
     def parts() -> Iterator[Rows]:
@@ -40,7 +42,12 @@ def infer(
                     rows.labels["seen"] = _among(rows.labels["fingerprint"], stored.seen)
                 yield rows
 
-    options = {"model": name if isinstance(model, Model) else str(model), "sources": sources, **options_of(how)}
+    options = {
+        "model": name if isinstance(model, Model) else str(model),
+        "arch": arch,
+        "sources": sources,
+        **options_of(how),
+    }
     options["classes"] = stored.config.get("classes")
     header = made.header.after("infer", "predictions", stored.header.inputs, **options)
     return replace(made, header=header, parts=parts)

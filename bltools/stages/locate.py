@@ -18,6 +18,7 @@ from bltools.localize.runner import Runner
 from bltools.localize.truth import window_labels
 from bltools.localize.windows import BATCH_VALUES, PIECE_SECONDS, Windows, pieces, slide
 from bltools.parallel import ordered_map
+from bltools.stages.cat import cat
 from bltools.storage import recordings
 from bltools.storage.files import Columns, Header, Location, Predictions, Records, Rows, holds_hdf5, load_records
 from bltools.storage.recordings import Recording
@@ -94,9 +95,9 @@ def _open(audio: Audio, reading: Reading, array: Array | None) -> Records | list
     if reading.rate:
         raise InputError("--rate is for raw samples; remove it, or give --raw")
     if any(map(holds_hdf5, names)):
-        if len(names) > 1:
-            raise InputError("give one file of clips, or any number of recordings")
-        return load_records(names[0], "clips")
+        if not all(map(holds_hdf5, names)):
+            raise InputError("give either files of clips or recordings, not both")
+        return cast(Records, cat(*(load_records(name, "clips") for name in names)))
     if names == ["-"]:
         return [recordings.from_stream(cast(io.BufferedReader, sys.stdin.buffer), "-")]
     return recordings.from_paths([Path(name) for name in names])

@@ -1,7 +1,7 @@
 """Any file in, a picture out."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ from bltools.geometry.ambiguity import Ambiguity
 from bltools.geometry.directions import to_angles
 from bltools.localize.estimator import ONE_SOURCE
 from bltools.scoring import charts, pictures
-from bltools.scoring.matching import MISS, vectors
+from bltools.scoring.matching import vectors
 from bltools.stages.score import Scored, compared, score
 from bltools.storage.files import Columns, Location, Model, Predictions, Records, load, take
 from bltools.storage.output import Output
@@ -64,7 +64,7 @@ def plot(
         raise InputError("name a file to draw")
     if target:
         target.check([path for file in files for path in file.header.inputs])
-    files = [_in_memory(file) if isinstance(file, Predictions) else file for file in files]
+    files = [file.in_memory() if isinstance(file, Predictions) else file for file in files]
     choices = Choices([by] if isinstance(by, str) else list(by), metric, classes, record, layers, filters)
     kind, first = choice("kind", kind or _usual(files, choices), KINDS), files[0].header
     if first.kind not in KINDS[kind]:
@@ -85,11 +85,6 @@ def plot(
     return figure
 
 
-def _in_memory(predictions: Predictions) -> Predictions:
-    rows = predictions.rows()
-    return replace(predictions, parts=lambda: [rows])
-
-
 def _usual(files: list[File], choices: Choices) -> str:
     first = files[0]
     if isinstance(first, Model):
@@ -107,11 +102,8 @@ def _usual(files: list[File], choices: Choices) -> str:
 
 def _comparison(kind: str, files: list[Predictions], choices: Choices) -> Figure:
     if kind == "polar":
-        scored = {name: Scored(*pair, 5, None) for name, pair in compared(files, include_seen=False).items()}
-        pairs = {
-            name: (to_angles(s.truth)[0], np.nan_to_num(s.errors, nan=MISS), s.is_source) for name, s in scored.items()
-        }
-        return charts.polar_errors({name: (truth[kept], errors[kept]) for name, (truth, errors, kept) in pairs.items()})
+        pairs = compared(files, include_seen=False)
+        return charts.polar_errors({name: Scored(*pair, 5, None).by_azimuth() for name, pair in pairs.items()})
     labels = choices.by or ["snr"]
     if kind == "heatmap" and len(files) > 1 and "method" not in labels:
         labels = [*labels, "method"]

@@ -32,18 +32,23 @@ def rir(
     The responses, (records, sources, mics, samples), are computed as they are read. `shard=(i, n)` gives the
     i-th of n consecutive parts, counted from 1.
     """
+    simulator, header, draws = prepare(scene, records, shard, seed, device)
+    made = simulate(simulator, header, draws, threads)
+    if tails := int(np.isfinite(made.labels["tail_start"]).sum()):
+        log.warning("%d of %d records end in a diffuse tail; the label tail_start says when", tails, len(made))
+    return made
+
+
+def prepare(
+    scene: Location | dict[str, Any], records: int | None, shard: tuple[int, int], seed: int | None, device: str
+) -> tuple[Simulator, Header, Draws]:
     spec, data, files = load_scene(scene)
     seed = settle_seed(spec.seed if seed is None else seed)
     total = spec.records if records is None else records
     draws = Draws(seed, _shard_ids(total, *shard))
     simulator = Simulator(spec.with_array_drawn(seed), simulation_device(device))
-    header = Header("rirs", spec.sample_rate, simulator.mics).after(
-        "rir", "rirs", files, scene=data, records=total, shard=shard, seed=seed
-    )
-    made = simulate(simulator, header, draws, threads)
-    if tails := int(np.isfinite(made.labels["tail_start"]).sum()):
-        log.warning("%d of %d records end in a diffuse tail; the label tail_start says when", tails, len(made))
-    return made
+    options = {"scene": data, "records": total, "shard": list(shard), "seed": seed}
+    return simulator, Header("rirs", spec.sample_rate, simulator.mics).after("rir", "rirs", files, **options), draws
 
 
 def simulate(simulator: Simulator, header: Header, draws: Draws, threads: int | None) -> Records:

@@ -3,15 +3,19 @@
 import logging
 from collections import Counter
 from collections.abc import Sequence
-from typing import Any
+from pathlib import Path
+from typing import Any, cast
 
 import numpy as np
 
-from bltools.errors import InputError, within
+from bltools.errors import InputError, choice, within
 from bltools.geometry.ambiguity import Ambiguity
+from bltools.geometry.directions import to_angles
 from bltools.scoring import groups, metrics
 from bltools.scoring.matching import MISS, has_elevation, match
+from bltools.stages.cat import cat, run_of, shard_of
 from bltools.storage.files import Location, Predictions, Rows, load_predictions, take
+from bltools.storage.output import Output
 
 log = logging.getLogger(__name__)
 
@@ -23,26 +27,39 @@ def score(
     classes: int | None = None,
     bootstrap: int = 0,
     include_seen: bool = False,
+    report: Location | None = None,
 ) -> list[dict[str, Any]]:
     """A row of errors in degrees for each file, and each value of the labels `by`.
 
     Class metrics are for so many `classes`, or for a classifier's own. `bootstrap` resamples give 95% intervals.
     Records that any model in the comparison trained or validated on are left out for all, unless `include_seen`.
+    The shards of one run count as one file. `report` names an HTML page to write.
     """
     within("--threshold", threshold, 0, 180, " degrees")
     within("--classes", 2 if classes is None else classes, 2, 3600)
     within("--bootstrap", bootstrap, 0, 100_000, " resamples")
     by = list(dict.fromkeys([by] if isinstance(by, str) else by))
+    if report is not None:
+        Output.at(report).check([Path(source) for source in predictions if not isinstance(source, Predictions)])
+        choice("suffix of a report", Path(report).suffix, (".html", ".htm"))
     files = compared(predictions, include_seen)
     scored = [Scored(file, table, threshold, classes) for file, table in files.values()]
     columns = [[one.column(name) for name in by] for one in scored]
     widths = [groups.bin_width(np.concatenate(column)) for column in zip(*columns, strict=True)]
     counts = any(one.has_counting for one in scored)
-    return [
+    rows = [
         {"method": name, **dict(zip(by, values, strict=True)), **one.row(members, counts, bootstrap)}
         for name, one, own in zip(files, scored, columns, strict=True)
         for values, members in groups.groups(own, widths, len(one.errors))
     ]
+    if report is not None:
+        from bltools.scoring.report import page
+
+        pairs = {name: one.by_azimuth() for name, one in zip(files, scored, strict=True)}
+        histories = {name: file.header.history for name, (file, _) in files.items()}
+        with Output.at(report).open() as stream:
+            stream.write(page(rows, by, pairs, histories).encode(errors="replace"))
+    return rows
 
 
 class Scored:
@@ -67,6 +84,10 @@ class Scored:
     def column(self, name: str) -> np.ndarray:
         return groups.column(self.labels, name, self.kept.shape[1])[self.kept]
 
+    def by_azimuth(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each source's true azimuth, and its error."""
+        return to_angles(self.truth)[0][self.is_source], np.nan_to_num(self.errors, nan=MISS)[self.is_source]
+
     def row(self, members: np.ndarray, with_counts: bool, resamples: int) -> metrics.Row:
         sources = members[self.is_source[members]]
         row, averaged = metrics.summary(self.errors[sources], self.threshold), {"mean": self.errors}
@@ -85,7 +106,10 @@ class Scored:
 
 def compared(predictions: Sequence[Location | Predictions], include_seen: bool) -> dict[str, tuple[Predictions, Rows]]:
     """Each file and its labelled rows, under its method's name; with the file's too, where methods are the same."""
-    files = [load_predictions(source) for source in predictions]
+    runs: dict[object, list[Predictions]] = {}
+    for place, file in enumerate(map(load_predictions, predictions)):
+        runs.setdefault(repr(run_of(file.header)) if shard_of(file.header)[1] > 1 else place, []).append(file)
+    files = [cast(Predictions, cat(*shards)) for shards in runs.values()]
     tables = [file.rows() for file in files]
     for file, table in zip(files, tables, strict=True):
         if "azimuth" not in table.labels:

@@ -1,8 +1,5 @@
 """Where training gets its clips: from a file, or from a scene that is simulated as training goes."""
 
-import tempfile
-from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -18,6 +15,7 @@ from bltools.signals.sources import Names, Signals
 from bltools.stages.mix import mix
 from bltools.stages.rir import simulate
 from bltools.storage.files import Header, Location, Records, holds_hdf5, load_records, take
+from bltools.storage.mapped import Mapped
 
 WINDOWS_PER_ROOM = (3, 6)
 """For long windows, each with a signal of its own, and for short ones."""
@@ -26,8 +24,6 @@ SPARE_SECONDS = 0.3
 
 
 class StoredSupply:
-    """Clips that are memory-mapped, from a temporary copy if they come through a pipe or are compressed."""
-
     draws_arrays = False
 
     def __init__(self, records: Records, seed: int) -> None:
@@ -36,31 +32,16 @@ class StoredSupply:
             raise InputError(f"{name} has no azimuth label to learn from")
         azimuth = labels["azimuth"].reshape(len(records), -1)
         self.sources = azimuth.shape[1]
-        self.header, self.seed, self.shape = records.header, seed, records.bulk.shape
+        self.header, self.seed = records.header, seed
         self.labels = {"snr": np.full(len(records), np.inf), "split": Draws(0, labels["id"]).splits()} | labels
-        self.longest = self.shape[2]
+        self.longest = records.bulk.shape[2]
         self.steepest = float(np.abs(np.nan_to_num(labels.get("elevation", 0))).max())
         has_source = ~np.isnan(azimuth).all(axis=1)
         self.rows = {s: np.flatnonzero((self.labels["split"] == s) & has_source) for s in ("train", "validation")}
         for split, rows in self.rows.items():
             if not len(rows):
                 raise InputError(f"{name} has no records in the {split} split; make at least ten")
-        self._copy: Any = None
-        if records.bulk.location:
-            self.location = records.bulk.location
-        else:
-            self._copy = tempfile.NamedTemporaryFile(prefix="bl-train-")  # noqa: SIM115 - lives with this object
-            for _, batch in records.batches():
-                self._copy.write(batch.data)
-            self._copy.flush()
-            self.location = Path(self._copy.name), 0
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {key: value for key, value in self.__dict__.items() if key not in ("_copy", "audio")}
-
-    @cached_property
-    def audio(self) -> np.ndarray:
-        return np.asarray(np.memmap(self.location[0], "<f4", "r", self.location[1], self.shape))
+        self.clips_on_disk = Mapped(records)
 
     @property
     def fingerprints(self) -> np.ndarray:
@@ -74,7 +55,10 @@ class StoredSupply:
         picks = index * count + np.arange(count)
         rows = members[(Draws(self.seed, picks).bits("row") if split == "train" else picks) % len(members)]
         return Clips(
-            [self.audio[row] for row in rows], take(self.labels, rows), self.header.mics, self.header.sample_rate
+            [self.clips_on_disk.array[row] for row in rows],
+            take(self.labels, rows),
+            self.header.mics,
+            self.header.sample_rate,
         )
 
 
@@ -92,6 +76,7 @@ class SimulatedSupply:
         self.signals, self.interferers, self.sir = Signals(signals), Signals(interferers) if interferers else None, sir
         self.seed = settle_seed(self.scene.seed if seed is None else seed)
         self.draws_arrays = self.scene.array.random is not None
+        self.simulator = Simulator(self.scene.with_array_drawn(self.seed))
         header = Header("rirs", self.scene.sample_rate, self.simulator.mics)
         header = header.after("rir", "rirs", files, scene=data, seed=self.seed)
         options = {"interferers": self.interferers.names, "sir": sir} if self.interferers else {}
@@ -100,13 +85,6 @@ class SimulatedSupply:
     @property
     def steepest(self) -> float:
         return float(np.abs(draw_layouts(self.simulator.scene, Draws(0, np.arange(500)))["elevation"]).max())
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {key: value for key, value in self.__dict__.items() if key != "simulator"}
-
-    @cached_property
-    def simulator(self) -> Simulator:
-        return Simulator(self.scene.with_array_drawn(self.seed))
 
     def clips(self, split: str, index: int, count: int, samples: int) -> Clips:
         simulator, scene, rate = self.simulator, self.scene, self.scene.sample_rate
@@ -139,10 +117,12 @@ class SimulatedSupply:
 AnySupply = SimulatedSupply | StoredSupply
 
 
-def open_supply(
-    data: Location | Records | dict[str, Any], signals: Names, interferers: Names, sir: SnrSpec | None, seed: int | None
-) -> AnySupply:
-    if isinstance(data, dict) or not (isinstance(data, Records) or holds_hdf5(data)):
+def is_scene(data: Location | Records | dict[str, Any]) -> bool:
+    return isinstance(data, dict) or not (isinstance(data, Records) or holds_hdf5(data))
+
+
+def open_supply(data: Any, signals: Names, interferers: Names, sir: SnrSpec | None, seed: int | None) -> AnySupply:
+    if is_scene(data):
         return SimulatedSupply(data, signals, interferers, sir, seed)
     if signals or interferers:
         raise InputError("--signals is for training on a scene; clips already have their sound")

@@ -4,7 +4,7 @@ import logging
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -14,15 +14,17 @@ from bltools.geometry.ambiguity import Ambiguity
 from bltools.localize.estimator import ONE_SOURCE
 from bltools.models.batches import Batches, Corruption
 from bltools.models.beamlearning import SIZES, BeamLearning
-from bltools.models.frames import TARGETS
+from bltools.models.frames import TARGETS, FrameNetwork
 from bltools.models.network import Network, Regimen, seeded, torch_threads
 from bltools.models.phase_cnn import PhaseCnn
+from bltools.models.plugged import USUAL_FRAME, find, is_plugged
 from bltools.models.saved import ARCHITECTURES, build, open_model, restore
 from bltools.models.steered import Steered
 from bltools.models.training import Limits, Status, fit
 from bltools.signals import sensors
 from bltools.signals.ambience import Ambience
 from bltools.signals.noise import Snr, SnrSpec
+from bltools.stages.cat import cat
 from bltools.stages.supplies import AnySupply, open_supply
 from bltools.storage.files import Location, Model, Records
 from bltools.storage.output import Output, checkpoint
@@ -34,8 +36,7 @@ LEVEL_ENOUGH = 10
 
 
 def train(
-    data: Location | Records | dict[str, Any],
-    *,
+    *data: Location | Records | dict[str, Any],
     arch: str | None = None,
     task: str | None = None,
     classes: int | None = None,
@@ -58,7 +59,7 @@ def train(
     workers: int = 0,
     device: str = "auto",
 ) -> Model:
-    """Train on clips, or on a scene that is simulated with `signals` as training goes.
+    """Train on files of clips, or on a scene that is simulated with `signals` as training goes.
 
     The weights with the least validation loss are kept, and written to `output` if that is given.
     """
@@ -66,14 +67,16 @@ def train(
     sensors.check_mismatch(gain_error, phase_error)
     levels, place = None if snr is None else Snr.parse(snr), network_device(device)
     start = None if init is None else open_model(init)
-    supply = open_supply(data, signals, interferers, sir, seed)
+    supply = open_supply(
+        data[0] if len(data) == 1 else cat(*cast(tuple[Location, ...], data)), signals, interferers, sir, seed
+    )
     header, seed = supply.header, supply.seed
 
-    arch = choice(
-        "architecture", arch or (start.config.get("arch") if start else None) or "beamlearning", ARCHITECTURES
-    )
+    named = arch if not arch or is_plugged(arch) else choice("architecture", arch, ARCHITECTURES)
+    old = restore(start, named) if start else None
+    arch = named or (start.config["arch"] if start else "beamlearning")
     with seeded(seed):
-        network = _network(arch, _Head(task, classes, target), size, supply, start)
+        network = _network(arch, _Head(task, classes, target), size, supply, old)
     regimen = _regimen(network, supply, start)
 
     ambiences = [Ambience(kind, len(header.mics)) for kind in ([noise] if isinstance(noise, str) else noise)]
@@ -150,8 +153,8 @@ class _Head:
         }
 
 
-def _network(arch: str, head: _Head, size: str | None, supply: AnySupply, start: Model | None) -> Network:
-    """New, or as in `start`; but then with a new last layer if the options ask for another answer."""
+def _network(arch: str, head: _Head, size: str | None, supply: AnySupply, old: Network | None) -> Network:
+    """New, or like `old`; but then with a new last layer if the options ask for another answer."""
     header, has_head = supply.header, head != _Head(None, None, None)
     if len(header.mics) < 2:
         raise InputError("a direction needs at least two microphones")
@@ -159,18 +162,24 @@ def _network(arch: str, head: _Head, size: str | None, supply: AnySupply, start:
         raise InputError("--task, --classes and --target do not apply to the steered architecture")
     if size and arch != "beamlearning":
         raise InputError(f"--size does not apply to the {arch} architecture")
-    if start:
-        old = restore(start)
-        if arch != start.config["arch"] or size not in (None, old.config.get("size")):
-            raise InputError("--init settles the architecture and size; leave those options out")
-        config = old.config | (head.config(supply, "classification") if has_head else {})
-        network = build(arch, start.header, **config)
-        is_same = all(config[key] == old.config[key] for key in config.keys() - {"target"})
-        kept = {name: w for name, w in old.state_dict().items() if is_same or not name.startswith("dense.")}
-        network.load_state_dict(kept, strict=is_same)
+    if old:
+        if size not in (None, old.config.get("size")):
+            raise InputError("--init settles the size; leave that option out")
+        if not has_head:
+            return old
+        if not isinstance(old, BeamLearning | PhaseCnn):
+            raise InputError("--init settles the task of a module of your own; leave those options out")
+        config = old.config | head.config(supply, "classification")
+        network = build(arch, replace(header, mics=old.mics, sample_rate=old.sample_rate), **config)
+        assert isinstance(network, FrameNetwork)
+        network.inherit(old)
         return network
     if arch == "steered":
         return build(arch, header)
+    if is_plugged(arch):
+        frame = getattr(find(arch), "frame", min(USUAL_FRAME, supply.longest or USUAL_FRAME))
+        within(f"the frame of {arch}", frame, 1, supply.longest or 1e6, " samples, the clips' length")
+        return build(arch, header, frame=frame, **head.config(supply, "regression"))
     if arch == "phase-cnn":
         frame = PhaseCnn.default_frame(header.sample_rate)
         if (supply.longest or frame) < frame or len(header.mics) > frame // 2:

@@ -3,15 +3,20 @@
 import json
 import os
 import sys
+import zlib
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from bltools.errors import InputError
+from bltools.chance import Draws, digest
+from bltools.errors import InputError, within
+from bltools.geometry.arrays import centred
 from bltools.storage import hdf5
+from bltools.storage.acoular import is_time_data
 from bltools.storage.hdf5 import Bulk, Contents
 from bltools.storage.output import Output
 from bltools.version import VERSION
@@ -41,8 +46,9 @@ class Header:
         return replace(self, kind=kind, history=(*self.history, step), inputs=(*self.inputs, *inputs))
 
     def latest(self, option: str) -> Any:
-        """What the command that made this file recorded for an option, or None."""
-        return self.history[-1].get(option) if self.history else None
+        """What the last command to record this option gave it, or None."""
+        steps = [own for step in self.history for own in step.get("parts", [[step]])[0]]
+        return next((step[option] for step in reversed(steps) if option in step), None)
 
     def expect(self, kind: str) -> None:
         if self.kind != kind:
@@ -151,6 +157,11 @@ class Predictions(Stored):
             raise InputError(f"{self.header.name} ended before its first window")
         return Rows(join([part.labels for part in parts]), join([part.estimates for part in parts]))
 
+    def in_memory(self) -> "Predictions":
+        """Made once, to be read any number of times."""
+        rows = self.rows()
+        return replace(self, parts=lambda: [rows])
+
     def contents(self) -> Contents:
         rows = self.rows()
         return self._pack({"labels": rows.labels, "estimates": rows.estimates}, method=self.method)
@@ -171,8 +182,45 @@ class Model(Stored):
         return self._pack(groups, config=json.dumps(self.config))
 
 
+def from_arrays(audio: ArrayLike, mics: ArrayLike, rate: int, **labels: ArrayLike) -> Records:
+    """Clips (records, mics, samples) or responses (records, sources, mics, samples) that are in memory.
+
+    `mics` is (mics, 3) in metres. Each label, such as `azimuth`, has a value or a row for each record.
+    """
+    audio, positions = np.asarray(audio, np.float32), centred(mics)
+    if audio.ndim not in (3, 4) or not audio.size or audio.shape[-2] != len(positions):
+        raise InputError(f"audio is {audio.shape}, not (records, [sources,] {len(positions)} mics, samples)")
+    within("the sample rate", rate, 1000, 768_000)
+    columns = {name: np.asarray(column) for name, column in labels.items()}
+    _check_lengths(columns, len(audio), "the arrays")
+    for name in columns.keys() & {"azimuth", "elevation", "distance"}:
+        columns[name] = columns[name].astype(float).reshape(len(audio), -1)
+    prints = np.array([digest(zlib.crc32(record.tobytes()), record.sum()) for record in audio], np.uint64)
+    own = {"id": np.arange(len(audio)), "split": Draws(0, np.arange(len(audio))).splits(), "fingerprint": prints}
+    step = hdf5.batch_size(audio.shape[1:])
+    bulk = Bulk(audio.shape, lambda: (audio[start : start + step] for start in range(0, len(audio), step)))
+    return Records(Header("clips" if audio.ndim == 3 else "rirs", rate, positions), own | columns, bulk)
+
+
 def join(parts: list[Columns]) -> Columns:
-    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+    """One part after another. A label that a part lacks, or has fewer values of, is filled up with NaN or nothing."""
+    joined = {}
+    for name in dict.fromkeys(name for part in parts for name in part):
+        having = [part[name] for part in parts if name in part]
+        if len(having) == len(parts) and len({(column.shape[1:], column.dtype.kind == "U") for column in having}) == 1:
+            joined[name] = np.concatenate(having)
+            continue
+        rank, kinds = max(column.ndim for column in having), {column.dtype.kind for column in having}
+        blank = "" if "U" in kinds else 0 if kinds <= {"b", "u"} else -1 if name == "track" else np.nan
+        shapes = [column.shape[1:] + (1,) * (rank - column.ndim) for column in having]
+        dtype = np.result_type(*(column.astype(str) if blank == "" else column for column in having))
+        starts = np.cumsum([0, *(len(next(iter(part.values()))) for part in parts)])
+        whole = joined[name] = np.full(
+            (starts[-1], *map(max, zip(*shapes, strict=True))), blank, float if blank is np.nan else dtype
+        )
+        for start, column, shape in zip(starts[:-1][[name in part for part in parts]], having, shapes, strict=True):
+            whole[(slice(start, start + len(column)), *map(slice, shape))] = column.reshape(-1, *shape)
+    return joined
 
 
 def take(columns: Columns, rows: np.ndarray) -> Columns:
@@ -198,9 +246,9 @@ def load(source: Location) -> Records | Predictions | Model:
 
 
 def holds_hdf5(source: Location) -> bool:
-    """Standard input counts as HDF5 also when it is empty or a terminal, for `load` to say what is wrong."""
+    """Ours, and no recording. An empty standard input or a terminal counts too, for `load` to say what is wrong."""
     if source != "-":
-        return hdf5.is_hdf5(Path(source))
+        return hdf5.is_hdf5(Path(source)) and not (Path(source).is_file() and is_time_data(Path(source)))
     stream: Any = sys.stdin.buffer
     return sys.stdin.isatty() or stream.peek(1)[:1] in (b"", hdf5.SIGNATURE[:1])
 

@@ -35,6 +35,17 @@ class Bulk:
     def nbytes(self) -> int:
         return 4 * math.prod(self.shape)
 
+    def read(self, rows: np.ndarray) -> np.ndarray:
+        """Some records, from its `location`."""
+        assert self.location
+        (path, offset), some = self.location, np.empty((len(rows), *self.shape[1:]), "<f4")
+        with path.open("rb", buffering=0) as stream:
+            for row, record in zip(rows.tolist(), some, strict=True):
+                stream.seek(offset + row * record.nbytes)
+                if stream.readinto(record.data.cast("B")) < record.nbytes:
+                    raise _damaged(str(path))
+        return some
+
 
 @dataclass(frozen=True)
 class Contents:

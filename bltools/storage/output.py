@@ -51,18 +51,26 @@ class Output:
     def open(self) -> Iterator[BinaryIO]:
         """A stream whose file takes its name only when the block ends without an error."""
         if self.path is None:
-            yield sys.stdout.buffer
-            sys.stdout.buffer.flush()
+            # Under PYTHONUNBUFFERED, sys.stdout's own would drop the rest of a write that Ctrl-Z cuts short.
+            sys.stdout.flush()
+            with open(sys.stdout.fileno(), "wb", closefd=False) as stream:
+                yield stream
             return
         if self.is_device:
             with self.path.open("wb") as stream:
                 yield stream
             return
+        with self.named() as partial, partial.open("xb") as stream:
+            yield stream
+
+    @contextmanager
+    def named(self, suffix: str = "") -> Iterator[Path]:
+        """As `open`, for a library that opens the file itself and may insist on a suffix."""
+        assert self.path is not None
         target = self.path if self.keep_old else self.path.resolve()
-        partial = _partial(target)
+        partial = Path(f"{_partial(target)}{suffix}")
         try:
-            with partial.open("xb") as stream:
-                yield stream
+            yield partial
             if target.exists() and self.keep_old:
                 _set_aside(target)
             elif target.exists():

@@ -9,12 +9,13 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import numpy as np
 import soundfile
 
 from bltools.errors import InputError, choice, within
+from bltools.storage.acoular import TimeData, is_time_data
 from bltools.storage.audio import audio_files, open_audio, read_block
 
 RAW_FORMATS = {
@@ -37,6 +38,7 @@ class Recording:
     """(channels, samples) blocks of the sizes asked for, until the recording ends."""
     paths: tuple[Path, ...] = ()
     is_live: bool = False
+    samples: int | None = None  # of the whole files, where it is stored
 
     def between(self, start: float, end: float) -> "Recording":
         """The part of a stored recording between two times, in seconds."""
@@ -134,7 +136,7 @@ def _wav_header(stream: BinaryIO) -> tuple[tuple[str, int, int], int]:
 def _from_files(paths: Sequence[Path], first: int = 0, last: int = 1 << 62) -> Recording:
     layouts = []
     for path in paths:
-        with open_audio(path) as file:
+        with _open(path) as file:
             layouts.append((file.samplerate, file.frames, file.channels))
         if layouts[-1][:2] != layouts[0][:2]:
             raise InputError(
@@ -143,7 +145,7 @@ def _from_files(paths: Sequence[Path], first: int = 0, last: int = 1 << 62) -> R
 
     def blocks(sizes: Iterator[int]) -> Iterator[np.ndarray]:
         with ExitStack() as stack:
-            files = [stack.enter_context(open_audio(path)) for path in paths]
+            files = [stack.enter_context(_open(path)) for path in paths]
             for file in files if first else ():
                 file.seek(min(first, file.frames))
             left = last - first
@@ -155,7 +157,13 @@ def _from_files(paths: Sequence[Path], first: int = 0, last: int = 1 << 62) -> R
                     return
                 yield parts[0] if len(parts) == 1 else np.concatenate([part[:, :length] for part in parts])
 
-    return Recording(str(paths[0]), layouts[0][0], sum(layout[2] for layout in layouts), blocks, tuple(paths))
+    return Recording(
+        str(paths[0]), layouts[0][0], sum(layout[2] for layout in layouts), blocks, tuple(paths), samples=layouts[0][1]
+    )
+
+
+def _open(path: Path) -> Any:
+    return TimeData(path) if is_time_data(path) else open_audio(path)
 
 
 def _natural(name: str) -> list[int | str]:

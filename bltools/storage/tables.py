@@ -49,7 +49,7 @@ def number(cell: str) -> float | None:
 
 def read_positions(path: Path) -> tuple[np.ndarray, list[int]]:
     """Positions in metres, and the line of each. Without a header, a table has just x, y and optionally z."""
-    rows = _cells(path)
+    rows = read_cells(path)
     table = _under_header(path, rows, {"x", "y"})
     if table is None:
         first = next((n for n, cells in rows.items() if any(number(cell) is not None for cell in cells)), 0)
@@ -65,13 +65,13 @@ def read_positions(path: Path) -> tuple[np.ndarray, list[int]]:
 
 
 def read_truth(path: Path) -> Table:
-    table = _under_header(path, _cells(path, 100 << 20), {"file", "azimuth"})
+    table = _under_header(path, read_cells(path, 100 << 20), {"file", "azimuth"})
     if table is None or not table.lines:
         raise InputError(f"{path} needs a header with the columns file and azimuth, and a row for each recording")
     return table
 
 
-def _cells(path: Path, limit: int = MAX_BYTES) -> dict[int, list[str]]:
+def read_cells(path: Path, limit: int = MAX_BYTES) -> dict[int, list[str]]:
     """The cells of each row that has any, by line number."""
     lines = ["" if line.startswith("# ") else line.strip(" ") for line in read_text(path, limit).splitlines()]
     filled = [line for line in lines if line]

@@ -9,8 +9,8 @@ for audio in "${@:5}"; do training+=(--signals "$audio"); done
 case $scale in
     smoke) rooms=20 tests=6 screened=1 framings=steady counts=8 floors=5 size=small snr=5:inf init=yes
         main="--steps 1" onset=$main more=$main free=$main ;;
-    cpu) rooms=16000 tests=3600 screened=40 framings="steady onset" counts="8 16 32 64 128" floors="5 25 inf"
-        size=medium snr=-2:25 init=yes main="--steps 20000" onset="--steps 2500" more="--steps 300" free="--steps 700" ;;
+    cpu) rooms=16000 tests=3600 screened=30 framings="steady onset" counts="8 16 32 64 128" floors="5 25 inf"
+        size=medium snr=-2:25 init=yes main="--steps 20000" onset="--steps 2500" more="--steps 200" free="--steps 500" ;;
     paper) rooms=48000 tests=3600 screened=3600 framings="steady onset" counts="8 16 32 64 128" floors="5 25 inf"
         size=paper snr=5:inf init= main="--steps 57600" onset=$main more=$main free=$main ;;
 esac

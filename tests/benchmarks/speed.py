@@ -164,22 +164,23 @@ def network(options):
     from bltools.models.beamlearning import BeamLearning
 
     net = BeamLearning(PRESETS["uma8"].mics, 44100, size="paper", frame=1024, classes=None, elevation=False)
-    forms, frames = (net, lambda x: literal.beamlearning(net, x)), torch.randn(100, 7, 1024)
+    forms, frames = (net, lambda x: literal.beamlearning(net, x)), torch.randn(16, 7, 1024)
     heading("The paper's BeamLearning: ms a frame, which lasts 23", "job", "ours", "literal", "ratio")
 
     def compare(job, count, work, repeats):
-        times = [[seconds(lambda form=form: work(form)) for form in forms] for _ in range(repeats + 1)][1:]
-        ours, theirs = 1000 * np.median(times, axis=0) / count
+        ours, theirs = (1000 * seconds(lambda form=form: work(form), repeats) / count for form in forms)
         row(job, ours, theirs, theirs / ours)
 
-    compare("training, 100 at a time", 100, lambda form: form(frames).square().sum().backward(), 1)
+    compare("training, 16 at a time", 16, lambda form: form(frames).square().sum().backward(), 3)
+    net.eval()
+    compare("the same in float32", 16, lambda form: form(frames).square().sum().backward(), 3)
     net.freeze()
     with torch.inference_mode():
-        compare("inference, one at a time", 1, lambda form: form(frames[:1]), 30)
+        compare("inference, one at a time", 1, lambda form: form(frames[:1]), 61)
         compare(
             "inference, 16 at a time",
             16,
-            lambda form: [form(x) for x in frames[:16].split(net.frames_at_once if form is net else 16)],
+            lambda form: [form(x) for x in frames.split(net.frames_at_once if form is net else 16)],
             3,
         )
 
