@@ -11,7 +11,7 @@ def command(
     output: o.Out = None,
     sources: Annotated[int, Option(metavar="N", help="The most tracks at once.")] = 4,
     accuracy: Annotated[float, Option(metavar="DEGREES", help="The error of a sure estimate.")] = 3,
-    agility: Annotated[float, Option(metavar="DEGREES/S", help="How much a velocity changes in a second.")] = 15,
+    agility: Annotated[float, Option(metavar="DEGREES/S", help="How much a velocity changes in a second.")] = 25,
     start: Annotated[float, Option(metavar="SUM", help="The summed confidence that starts a track.")] = 0.9,
     bridge: Annotated[float, Option(metavar="S", help="The longest pause that a track goes on through.")] = 2,
     form: o.Format = None,

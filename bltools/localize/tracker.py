@@ -15,9 +15,13 @@ GATE = 3.5
 FASTEST = math.radians(30)
 """The spread of a new track's unknown velocity, in radians a second."""
 
+LIVELINESS = np.array([1, 0.3])[:, None, None]
+"""Sources move far more to the side than up or down."""
+
+DOUBT = 30
 COASTING_SECONDS = 2.0
 TRIAL_SECONDS = 0.75
-MEMORY_SECONDS = 1.5
+MEMORY_SECONDS = 0.6
 SAME_PLACE = math.cos(math.radians(12))
 
 
@@ -27,7 +31,7 @@ class Tracking:
 
     sources: int = 4
     accuracy: float = 3
-    agility: float = 15
+    agility: float = 25
     start: float = 0.9
     bridge: float = 2
 
@@ -38,10 +42,14 @@ class Tracking:
         within("--start", self.start, 0, 1000)
         within("--bridge", self.bridge, 0, 3600, " seconds")
 
+    def variance(self, confidence: np.ndarray) -> np.ndarray:
+        """In radians squared. It grows as that of the built-in model's errors does."""
+        return math.radians(self.accuracy) ** 2 * (1 + DOUBT * (1 - confidence)) / confidence**2
+
 
 @dataclass
 class Track:
-    """Both ways along the sphere have the same covariance, of the angle and of its rate."""
+    """Each way along the sphere, level and upward, has a covariance of the angle and of its rate."""
 
     direction: np.ndarray
     covariance: np.ndarray
@@ -56,19 +64,23 @@ class Track:
         slowing = math.exp(-seconds / COASTING_SECONDS)
         step = np.array([[1, COASTING_SECONDS * (1 - slowing)], [0, slowing]])
         wandering = agility**2 * np.array([[seconds**3 / 3, seconds**2 / 2], [seconds**2 / 2, seconds]])
-        self.covariance = step @ self.covariance @ step.T + wandering
+        self.covariance = step @ self.covariance @ step.T + LIVELINESS**2 * wandering
         self._move(step[0, 1] * self.velocity, slowing * self.velocity)
         self.strength *= math.exp(-seconds / MEMORY_SECONDS)
 
     def hear(self, direction: np.ndarray, variance: float, confidence: float, time: float) -> None:
-        surprise = direction - (direction @ self.direction) * self.direction
+        x, y, _ = self.direction
+        level = unit(np.array([-y, x + 1e-12, 0]))
+        ways = np.stack([level, np.cross(self.direction, level)])
+        surprise, spread = ways @ direction, self.covariance[:, 0, 0]
         # The farther off an estimate is, the likelier that it is a bad one, so it counts less.
-        variance *= max(1, surprise @ surprise / (4 * (self.covariance[0, 0] + variance)))
-        gain = self.covariance[0] / (self.covariance[0, 0] + variance)
-        self.covariance = self.covariance - np.outer(gain, self.covariance[0])
-        self._move(gain[0] * surprise, self.velocity + gain[1] * surprise)
+        variance *= max(1, (surprise**2 / (spread + variance)).sum() / 4)
+        gain = self.covariance[:, 0] / (spread + variance)[:, None]
+        self.covariance = self.covariance - gain[:, :, None] * self.covariance[:, None, 0]
+        shift, push = gain.T * surprise @ ways
+        self._move(shift, self.velocity + push)
         self.heard, self.evidence, self.strength = time, self.evidence + confidence, self.strength + confidence
-        self.confidence += 0.3 * (confidence - self.confidence)
+        self.confidence += confidence * (confidence - self.confidence) / (confidence + 2 * self.confidence)
 
     def _move(self, by: np.ndarray, velocity: np.ndarray) -> None:
         self.direction = unit(self.direction + by)
@@ -96,7 +108,7 @@ class Tracker:
         self.time = time
 
         confidences = np.maximum(confidences, 1e-3)
-        variances = math.radians(options.accuracy) ** 2 / confidences**2
+        variances = options.variance(confidences)
         free = np.ones(len(directions), bool)
         for is_started in (True, False):  # tracks on trial get only what the others leave
             tracks, rest = [track for track in self.tracks if (track.id >= 0) == is_started], np.flatnonzero(free)
@@ -106,7 +118,14 @@ class Tracker:
                     free[rest[index]] = False
         for direction, variance, confidence in zip(directions[free], variances[free], confidences[free], strict=True):
             self.tracks.append(
-                Track(direction, np.diag([variance, FASTEST**2]), time, confidence, confidence, confidence)
+                Track(
+                    direction,
+                    np.diag([variance, 0]) + LIVELINESS**2 * np.diag([0, FASTEST**2]),
+                    time,
+                    confidence,
+                    confidence,
+                    confidence,
+                )
             )
         return self._report()
 
@@ -145,6 +164,6 @@ def _pair(tracks: list[Track], directions: np.ndarray, variances: np.ndarray, op
     if not tracks or not len(directions):
         return np.full(len(tracks), -1)
     apart = np.arccos((np.array([track.direction for track in tracks]) @ directions.T).clip(-1, 1))
-    least = math.radians(options.accuracy) ** 2
-    spread = np.array([[track.covariance[0, 0]] for track in tracks]) + np.minimum(variances, 4 * least)
+    usual = options.variance(np.array([[track.confidence] for track in tracks]))
+    spread = np.array([[track.covariance[0, 0, 0]] for track in tracks]) + np.minimum(variances, 4 * usual)
     return assign(np.where(apart**2 < GATE**2 * spread, apart**2 / spread + 2 * np.log(spread), np.nan)[None])[0]

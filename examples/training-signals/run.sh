@@ -11,7 +11,7 @@ case $scale in
     smoke) gan="--width 1 --batch 2 --steps 1" generated=4 records=20 copies=1 seconds=1 steps=1 least=1
         tests="--duration 0.02" shares=50 ;;
     cpu) gan="--width 8 --batch 16 --steps 600" generated=500 records=1036 copies=3 seconds=1 steps=1000 least=1000
-        tests="--per-rir 20 --duration 0.1" shares="25 5" ;;
+        tests="--per-rir 20 --duration 0.1" shares=10 ;;
     paper) gan= generated=50000 records=1036 copies=27 seconds=2 steps=109375 least=1
         tests="--per-rir 100 --duration 2" shares="75 50 25 20 15 10 5 1" ;;
 esac

@@ -34,11 +34,11 @@ def cached(options, name, make):
     return bltools.load(path) if path.suffix == ".h5" else json.loads(path.read_text())
 
 
-def talking(options, name, array, sources, records, seed):
+def talking(options, name, array, sources, records, seed, pauses="avoid"):
     def make():
         responses = bltools.rir({"room": ROOMS, "array": array, "sources": sources}, records=records, seed=seed)
         speech = options.speech or options.data / "signals/test/speech"
-        return bltools.augment(bltools.mix(responses, signals=speech, seed=seed), snr=10, seed=seed)
+        return bltools.augment(bltools.mix(responses, signals=speech, pauses=pauses, seed=seed), snr=10, seed=seed)
 
     return in_memory(cached(options, f"{name}.h5", make))
 
@@ -98,7 +98,8 @@ def measured(options):
 
 
 def walking(options):
-    clips = talking(options, "walking", BALL, WALKER | {"elevation": {"min": -20, "max": 20}}, 24, 503)
+    """The speech's own pauses are cut out, so that the scene's are the only ones and the labels are true."""
+    clips = talking(options, "walking", BALL, WALKER | {"elevation": {"min": -20, "max": 20}}, 20, 503, "vad")
 
     def frozen(found):
         rows = found.rows()
@@ -114,7 +115,7 @@ def walking(options):
         """The best band and STFT for SRP-PHAT, and then the tracker's best settings for it."""
         tried = [frozen(bltools.baseline(clips, band=b, nfft=n, **WINDOWS)) for b in BANDS[2:] for n in (256, 512)]
         best = min(tried, key=lambda found: cells(bltools.track(found, sources=1, start=0))[0])
-        settings = itertools.product((0.5, 1, 2, 3), (8, 15, 30), (0, 0.3))
+        settings = itertools.product((0.15, 0.3, 0.6, 1.2, 3), (12, 25, 50), [0])
         tracks = (bltools.track(best, sources=1, accuracy=a, agility=g, start=s) for a, g, s in settings)
         return cells(best), min(cells(frozen(found)) for found in tracks)
 
