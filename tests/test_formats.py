@@ -35,7 +35,7 @@ def test_a_folder_of_clips_comes_back_as_it_was(form):
     back = bltools.import_(bltools.export(loud, "out", format=form), duration=0.25)
     assert abs(loud.array()).max() > 1.5 and np.array_equal(back.array(), loud.array())
     assert np.array_equal(back.labels["split"], made.labels["split"]) and back.labels["class"][0] == "noise"
-    assert_heard_where_labelled(back)
+    assert_heard_where_labelled(bltools.augment(back, snr=30))
 
 
 def test_a_folder_of_responses_and_one_of_moving_sources():

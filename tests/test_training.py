@@ -101,7 +101,7 @@ def test_a_model_refuses_another_array_and_a_dead_channel_but_resamples(stored):
     [
         ({"task": "regression", "classes": 8}, "--classes needs"),
         ({"signals": "noise"}, "--signals is for training on a scene"),
-        ({"size": "huge"}, "choose from small, paper"),
+        ({"size": "huge"}, "choose from small, medium, paper"),
         ({"output": "missing/model.h5"}, "folder missing"),
     ],
 )

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -22,7 +23,7 @@ DOUBT = 30
 COASTING_SECONDS = 2.0
 TRIAL_SECONDS = 0.75
 MEMORY_SECONDS = 0.6
-SAME_PLACE = math.cos(math.radians(12))
+SAME_PLACE = math.radians(12)
 
 
 @dataclass(frozen=True)
@@ -132,7 +133,7 @@ class Tracker:
     def _report(self) -> list[Track]:
         shown: list[Track] = []
         for track in sorted(self.tracks, key=lambda track: -track.strength):
-            twin = next((other for other in shown if other.direction @ track.direction > SAME_PLACE), None)
+            twin = any(_apart(other.direction, track.direction) < SAME_PLACE for other in shown)
             if track.id < 0 and track.evidence >= self.options.start and not twin and len(shown) < self.options.sources:
                 self._start(track, is_room=sum(other.id >= 0 for other in self.tracks) < self.options.sources)
             if track.id >= 0 and track.evidence:
@@ -142,12 +143,11 @@ class Tracker:
     def _start(self, track: Track, is_room: bool) -> None:
         """It takes over from a weaker track beside it, or from one that ended there. With no room, the weakest ends."""
         others = [other for other in self.tracks if other.id >= 0 and other.evidence]
-        near = [other for other in others if other.direction @ track.direction > SAME_PLACE]
+        near = [other for other in others if _apart(other.direction, track.direction) < SAME_PLACE]
         if near or (not is_room and others):
             self._end(min(near or others, key=lambda other: other.strength))
-        closeness = {number: place @ track.direction for number, place in self.ended.items()}
-        nearest = max(closeness, key=closeness.__getitem__, default=-1)
-        if closeness.get(nearest, -1) > SAME_PLACE:
+        gap, nearest = min(((_apart(at, track.direction), n) for n, at in self.ended.items()), default=(np.inf, -1))
+        if gap < SAME_PLACE:
             track.id = nearest
             del self.ended[nearest]
         else:
@@ -159,11 +159,16 @@ class Tracker:
         track.evidence, track.id = 0, -1
 
 
+def _apart(first: np.ndarray, second: np.ndarray) -> Any:
+    """About the radians between directions. Height counts less, since most arrays measure it poorly."""
+    return np.linalg.norm((first - second) * [1, 1, 0.4], axis=-1)
+
+
 def _pair(tracks: list[Track], directions: np.ndarray, variances: np.ndarray, options: Tracking) -> np.ndarray:
     """Each track's estimate, or -1. An unsure one widens the gate only a little, or noise would keep tracks alive."""
     if not tracks or not len(directions):
         return np.full(len(tracks), -1)
-    apart = np.arccos((np.array([track.direction for track in tracks]) @ directions.T).clip(-1, 1))
+    apart = _apart(np.array([[track.direction] for track in tracks]), directions)
     usual = options.variance(np.array([[track.confidence] for track in tracks]))
     spread = np.array([[track.covariance[0, 0, 0]] for track in tracks]) + np.minimum(variances, 4 * usual)
     return assign(np.where(apart**2 < GATE**2 * spread, apart**2 / spread + 2 * np.log(spread), np.nan)[None])[0]

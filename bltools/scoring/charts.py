@@ -15,7 +15,7 @@ MOST_PANELS = 100
 
 
 def error_curves(rows: Table, label: str, metric: str) -> Figure:
-    """A line for each method. Around a mean or a median, the quartiles are shaded."""
+    """A line for each method. Beside a mean or a median, the first method's quartiles are shaded."""
     values = _distinct(rows, label)
     is_numeric = all(isinstance(value, int | float) and np.isfinite(value) for value in values)
     with panels(1, 1, 6.4, 4) as (figure, ((plot,),)):
@@ -25,12 +25,12 @@ def error_curves(rows: Table, label: str, metric: str) -> Figure:
             places = [row[label] if is_numeric else values.index(row[label]) for row in own]
             y, low, high = np.array([[row.get(name) for row in own] for name in (metric, "q1", "q3")], float)
             lines += plot.plot(places, y, "o-")
-            if metric in ("mean", "median"):
+            if metric in ("mean", "median") and len(lines) == 1:
                 plot.fill_between(places, low, high, alpha=0.12, color=lines[-1].get_color(), linewidth=0)
         if not is_numeric:
             plot.set_xticks(range(len(values)), map(_text, values), rotation=45 * (len(values) > 12))
         plot.set(xlabel="SNR (dB)" if label == "snr" else label, ylim=(0, None))
-        plot.set(ylabel=f"{metric} error (°), with quartiles" if metric in ("mean", "median") else metric)
+        plot.set(ylabel=f"{metric} error (°), and quartiles shaded" if metric in ("mean", "median") else metric)
         plot.legend(lines, methods)
     return figure
 

@@ -82,7 +82,7 @@ def spatial_spectrum(times: np.ndarray, azimuths: np.ndarray, power: np.ndarray,
         extent = (times[0] - half, times[-1] + half, -0.5, 359.5)
         image = plot.imshow(whole, origin="lower", aspect="auto", extent=extent, cmap="magma")
         if np.isfinite(truth).any():
-            plot.legend(plot.plot(times, truth, ".", color="#2ec4b6")[:1], ["truth"])
+            plot.legend(plot.plot(times, truth, ".", color="#2ec4b6", markersize=2.5)[:1], ["truth"])
         plot.set(xlabel="time (s)", ylabel="azimuth (°)", yticks=range(0, 361, 45))
         plot.set(ylim=(azimuths.min() - 0.5, azimuths.max() + 0.5))
         plot.grid(False)

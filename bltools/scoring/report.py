@@ -96,5 +96,5 @@ def _plain(value: Any) -> Any:
         return list(map(_plain, value))
     amount = None if value is None or "," in str(value) else number(str(value))
     if amount is None:
-        return None if value is None else str(value)
+        return {"none": value, "true": True, "false": False}.get(str(value).lower(), str(value))
     return int(amount) if amount.is_integer() else amount

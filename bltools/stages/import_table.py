@@ -3,7 +3,7 @@
 import logging
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import repeat
 from pathlib import Path
 
@@ -25,7 +25,7 @@ from bltools.storage.tables import UNITS, Table, number, read_truth
 log = logging.getLogger(__name__)
 
 LONGEST_RESPONSE = 30
-OWN_LABELS = ("id", "fingerprint", "seen", "time", "record", "samples")
+OWN_LABELS = ("id", "fingerprint", "seen", "time", "record", "samples", "count", "level", "turns", "path_time")
 
 
 @dataclass(frozen=True)
@@ -182,7 +182,10 @@ def _labels(table: Table, stretches: list[_Stretch]) -> Columns:
     values["azimuth"] = table.numbers("azimuth") % 360
     labels = {name: np.append(column, np.nan)[rows] for name, column in values.items()}
     for name, cells in table.columns.items():
-        if name not in labels and name not in ("start", "end"):
+        if name == "snr":  # later stages compute with it, and a clean clip's is infinite
+            finite = replace(table, columns={name: ["" if cell.lower() == "inf" else cell for cell in cells]})
+            labels[name] = finite.numbers(name, np.inf)[rows[:, 0]]
+        elif name not in labels and name not in ("start", "end"):
             is_numeric = name != "file" and any(cells) and all(number(cell) is not None for cell in cells if cell)
             column = table.numbers(name, np.nan) if is_numeric or name in UNITS else np.array(cells)
             labels[f"table_{name}" if name in OWN_LABELS else name] = column[rows[:, 0]]

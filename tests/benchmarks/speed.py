@@ -148,7 +148,7 @@ def moving(options):
         drain(bltools.mix(first, signals="noise"))
         theirs = seconds(lambda first=first: peers.pyroom_walk(first, 16000))
         row(count, "pyroomacoustics", 1, theirs, 1)
-        for records in (1, 40):
+        for records in (1, 20):
             line = f"bl rir {scene_file(scene)} --records {records} | bl mix --signals noise"
             called = seconds(lambda n=records, s=scene: drain(bltools.mix(bltools.rir(s, records=n), signals="noise")))
             for how, time in (("Python", called), ("shell", run(line)[0])):
