@@ -1,9 +1,12 @@
 import os
+import subprocess
+import sys
+import tempfile
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
-from support import DISC, ROOM, scene
+from support import DISC, ROOM, ROOT, scene
 
 import bltools
 
@@ -37,6 +40,18 @@ def stored(tmp_path_factory):
     bltools.mix(folder / "rirs.h5", signals="noise", samples=1024, seed=1).save(folder / "clips.h5")
     bltools.train(folder / "clips.h5", steps=120, seed=1, output=folder / "model.h5")
     return folder
+
+
+@pytest.fixture(scope="session")
+def forked():
+    """A command that stands for `bl` and starts at once."""
+    with tempfile.TemporaryDirectory() as folder:
+        script, address = str(ROOT / "tests/forked.py"), f"{folder}/socket"
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+        with subprocess.Popen([sys.executable, script, "serve", address], **pipes) as server:
+            assert server.stdout.readline() == b"ready\n"
+            yield [sys.executable, "-S", script, address]
+            server.terminate()
 
 
 @pytest.fixture

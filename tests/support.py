@@ -1,6 +1,7 @@
 """Scenes, signals and slow but obvious references that several test files use."""
 
 import itertools
+import shlex
 import subprocess
 import sys
 from pathlib import Path
@@ -25,9 +26,9 @@ def scene(room, array, sources=None, **rest):
     return {"room": room, "array": array, "sources": sources, **rest}
 
 
-def shell(line, **options):
+def shell(line, bl=BL, **options):
     """Run a pipeline as a script would, with `bl` standing for this installation."""
-    script = f'set -o pipefail; bl() {{ "{sys.executable}" -m bltools "$@"; }}; {line}'
+    script = f'set -o pipefail; bl() {{ {shlex.join(bl)} "$@"; }}; export -f bl; {line}'
     return subprocess.run(["bash", "-c", script], capture_output=True, text=True, timeout=400, **options)
 
 

@@ -198,23 +198,23 @@ def table(path):
     return list(csv.DictReader(Path(path).read_text().splitlines()))
 
 
-def test_the_beamlearning_recipe(corpus):
-    line = f"export -f bl; bash {ROOT}/examples/beamlearning/run.sh smoke 'my results' speech tones speech=2 noise"
-    result = shell(line)
+def test_the_beamlearning_recipe(corpus, forked):
+    line = f"bash {ROOT}/examples/beamlearning/run.sh smoke 'my results' speech tones speech=2 noise"
+    result = shell(line, forked)
     assert result.returncode == 0, result.stderr
     assert len(table("my results/steady.room2.csv")) == 4 * 6 and "adjacent" in table("my results/tones.classes.csv")[0]
     assert len(list(Path("my results").glob("*.png"))) == 7
 
 
-def test_the_training_signals_recipe_and_that_it_skips_finished_steps(corpus):
+def test_the_training_signals_recipe_and_that_it_skips_finished_steps(corpus, forked):
     write_audio("sounds/hiss/a.wav", hiss())
     five = np.outer(np.arange(5), [0.08, 0, 0])
     write_audio("measured/a.wav", plane_wave(five, 60))
     Path("measured/truth.csv").write_text("file,azimuth\na.wav,60\n")
-    line = f"export -f bl; bash {ROOT}/examples/training-signals/run.sh smoke out sounds measured speech"
-    result = shell(line)
+    line = f"bash {ROOT}/examples/training-signals/run.sh smoke out sounds measured speech"
+    result = shell(line, forked)
     assert result.returncode == 0, result.stderr
     rows = table("out/measured.csv")
     assert len(rows) == 8 and rows[-1]["method"] == "gcc-phat" and float(rows[-1]["accuracy"]) > 0.9
     Path("out/overall.csv").unlink()
-    assert shell(line).stderr == "making out/overall.csv\n"
+    assert shell(line, forked).stderr == "making out/overall.csv\n"

@@ -43,7 +43,7 @@ def test_the_scene_in_the_docs():
     assert bltools.rir("scene.yaml", records=4).labels["distance"].ravel().tolist() == pytest.approx([1, 2, 1, 2])
 
 
-def test_the_commands_in_the_readme_and_the_docs_run(stored):
+def test_the_commands_in_the_readme_and_the_docs_run(stored, forked):
     shutil.copy(stored / "room.yaml", "room.yaml")
     shutil.copytree(ROOT / "examples", "examples")
     for path in map(Path, ("examples/room.yaml", "examples/meeting.yaml")):
@@ -62,7 +62,7 @@ def test_the_commands_in_the_readme_and_the_docs_run(stored):
     script = "\n".join(line.split("#")[0] for line in lines if line.startswith("bl "))
     script = re.sub(r"(bl mix --signals speech/) +\n", r"\1 -o data.h5\n", script)  # as on a terminal
     script = re.sub(r"(?m)^bl train .*", r"\g<0> --steps 1", re.sub(r"--steps \d+", "--steps 1", script))
-    result = shell(f"set -e; exec > /dev/null\n{script}")
+    result = shell(f"set -e; exec > /dev/null\n{script}", forked)
     assert result.returncode == 0, result.stderr
     exec("".join(blocks("docs/python.md", "python")), {})
     assert bltools.info("clips.h5")["records"] == 50 and Path("meeting.png").exists()
