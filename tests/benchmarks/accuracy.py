@@ -1,11 +1,11 @@
-"""Errors of the networks beside the classical methods. Needs real sound: docs/accuracy.md gives the folders."""
+"""Errors of the built-in model beside the classical methods. Needs real sound: docs/accuracy.md gives the folders."""
 
 import itertools
 from pathlib import Path
 
 import numpy as np
 import peers
-from harness import PAPER, PAPER_SETTINGS, PAPER_SNRS, ROOT, heading, main, row, run
+from harness import PAPER, PAPER_SETTINGS, PAPER_SNRS, heading, main, row
 
 import bltools
 from bltools.chance import Draws
@@ -208,33 +208,10 @@ def sourceless(options):
         row(name, *shares)
 
 
-def beamlearning(options):
-    """With every default, through the command line, as a newcomer would."""
-    signals, scene = options.data / "signals", ROOT / "examples/room.yaml"
-    run(f"bl rir {scene} --seed 1 | bl mix --signals {signals}/train/speech --seed 1 -o data.h5")
-    time = run("bl train data.h5 --task regression --seed 1")[0]
-    heading(f"The small BeamLearning, trained in {time:.0f} s: mean error at 5 dB", "frame", "beamlearning", *peers.DOA)
-    for samples in (384, 1024):
-        run(
-            f"bl rir {scene} --seed 2 | bl mix --signals {signals}/test/speech --samples {samples} --seed 2"
-            " | bl augment --snr 5 --seed 2 -o test.h5"
-        )
-        run("bl infer test.h5 --model model.h5 -o beamlearning.h5")
-        for method in peers.DOA:
-            run(
-                f"bl baseline test.h5 --method {method} --band 100:4000 --nfft {samples} --search horizon"
-                f" -o {method}.h5"
-            )
-        row(
-            f"{samples} samples",
-            *(r["mean"] for r in bltools.score(*(f"{m}.h5" for m in ("beamlearning", *peers.DOA)))),
-        )
-
-
 if __name__ == "__main__":
     folders = {
         "data": "holds signals/ and measured/",
         "cache": "keeps test sets between runs",
         "model": "default: builtin",
     }
-    main([frames, windows, measured, sourceless, beamlearning], __doc__, **folders)
+    main([frames, windows, measured, sourceless], __doc__, **folders)
