@@ -88,7 +88,9 @@ def directions(
     with panels(count, 1, 8, 4.6 / count, sharex=True, height_ratios=[2, 1][:count]) as (figure, plots):
         for plot, angles, true, name in zip(plots[:, 0], found, truth, ("azimuth", "elevation"), strict=False):
             if np.isfinite(true).any():
-                plot.scatter(np.broadcast_to(times[:, None], true.shape), true, 40, "#d5d5d5", "s", label="truth")
+                plot.scatter(
+                    np.broadcast_to(times[:, None], true.shape), true, 40, "#d5d5d5", marker="s", label="truth"
+                )
             for label, own in sets.items():
                 plot.scatter(every_time[own], angles[own], 2 + 16 * confidence[own], label=label)
             plot.set(ylabel=f"{name} (°)")
