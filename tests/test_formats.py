@@ -151,6 +151,9 @@ def test_dcase_metadata_both_ways():
     assert [line.split(",")[:2] + line.split(",")[3:] for line in Path("again/000000.csv").read_text().split()] == [
         line.split(",")[:2] + line.split(",")[3:5] for line in lines
     ]
+    Path("gap.csv").write_text("0,3,1,,25,60\n")
+    with pytest.raises(InputError, match="line 1"):
+        bltools.import_("mic_dev", format="dcase", truth="gap.csv", array=MICS)
     bltools.export(bltools.baseline("mic_dev", array=MICS, window=0.5), "found", format="dcase")
     found = np.loadtxt("found/fold1.csv", delimiter=",")
     assert found[:, [0, 3, 4]] == pytest.approx(np.loadtxt(lines, delimiter=",")[:, [0, 3, 4]], abs=1)

@@ -33,7 +33,8 @@ def read_dcase(path: Path) -> list[Source]:
     """Each row is a frame, a class, a source, an azimuth, an elevation and perhaps a distance in centimetres."""
     rows: list[list[float | None]] = []
     for line, cells in read_cells(path, LARGEST_TABLE).items():
-        values = [number(cell) for cell in cells if cell]
+        last = max(place for place, cell in enumerate(cells) if cell)
+        values = [number(cell) for cell in cells[: last + 1]]
         if not rows and not any(value is not None for value in values):
             continue  # a title or a header
         if (
