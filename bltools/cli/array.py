@@ -8,7 +8,6 @@ from bltools.cli import options as o
 from bltools.cli.display import table
 from bltools.errors import InputError, choice
 
-PICTURES = ("png", "svg", "pdf")
 MEASURES = {
     "line": "the angle from its axis",
     "flat": "direction on one side of its plane",
@@ -104,16 +103,15 @@ def _sketch(mics: list[list[float]], channels: list[int]) -> list[str]:
 def _save(facts: dict[str, Any], name: str, path: Path) -> None:
     import numpy as np
 
+    from bltools.scoring.pictures import FORMS, array_picture, encode
     from bltools.storage.output import Output
     from bltools.storage.text import to_csv
 
-    form, target = choice("suffix", path.suffix[1:], (*PICTURES, "csv")), Output(path)
+    form, target = choice("suffix", path.suffix[1:], (*FORMS, "csv")), Output(path)
     target.check([Path(name)])
     if form == "csv":
         data = to_csv([list("xyz"), *facts["mics"]]).encode()
     else:
-        from bltools.scoring.pictures import array_picture, encode
-
         data = encode(array_picture(np.array(facts["mics"]), facts["channels"], Path(name).name), form)
     with target.open() as stream:
         stream.write(data)

@@ -17,7 +17,7 @@ def cat(*sources: Location | Records | Predictions) -> Records | Predictions:
 
     Ids are kept unless two files share one. Shorter responses are filled up with silence, and missing labels with NaN.
     """
-    files: list[Any] = [source if isinstance(source, Records | Predictions) else load(source) for source in sources]
+    files: list[Any] = list(map(load, sources))
     if not files or isinstance(files[0], Model):
         raise InputError("name the files to join: responses, clips or predictions")
     if len(files) == 1:

@@ -58,7 +58,7 @@ def export(
         from bltools.models.saved import open_model
 
         source = open_model("builtin")
-    stored = source if isinstance(source, Records | Predictions | Model) else load(source)
+    stored = load(source)
     header = stored.header
     if header.kind not in FORMATS[form]:
         fitting = " or ".join(name for name, kinds in FORMATS.items() if header.kind in kinds)

@@ -9,7 +9,7 @@ from bltools.storage.files import Location, Model, Predictions, Records, load
 
 def info(source: Location | Records | Predictions | Model) -> dict[str, Any]:
     """The kind, size, labels and history of a file. A pipe is read to its end, to see that it is whole."""
-    stored = source if isinstance(source, Records | Predictions | Model) else load(source)
+    stored = load(source)
     header = stored.header
     facts: dict[str, Any] = {"kind": header.kind}
     if isinstance(stored, Model):

@@ -59,7 +59,7 @@ def plot(
     """A matplotlib figure of the `kind` that suits the files, also written to `output` (PNG, SVG or PDF) if given."""
     target = None if output is None else Output.at(output)
     form = choice("suffix", target.path.suffix[1:] or "png", pictures.FORMS) if target and target.path else "png"
-    files: list[Any] = [source if isinstance(source, File) else load(source) for source in sources]
+    files: list[Any] = list(map(load, sources))
     if not files:
         raise InputError("name a file to draw")
     if target:

@@ -27,7 +27,7 @@ def select(
 
     A condition is like "split=test", "class!=dog,siren", "snr>=10" or "azimuth=330:30". One source that fits is enough.
     """
-    stored = source if isinstance(source, Records | Predictions) else load(source)
+    stored = load(source)
     if isinstance(stored, Model):
         raise InputError(f"{stored.header.name} holds a model, which has no records to select")
     conditions = [where] if isinstance(where, str) else list(where)

@@ -227,8 +227,10 @@ def take(columns: Columns, rows: np.ndarray) -> Columns:
     return {name: column[rows] for name, column in columns.items()}
 
 
-def load(source: Location) -> Records | Predictions | Model:
+def load(source: Location | Records | Predictions | Model) -> Records | Predictions | Model:
     """Open any file that bltools wrote. Audio and responses are read only when they are used."""
+    if isinstance(source, Records | Predictions | Model):
+        return source
     if source == "-":
         if sys.stdin.isatty():
             raise InputError("there is no input; name a file, or pipe one in")
@@ -271,8 +273,8 @@ def load_model(source: Location | Model) -> Model:
     return model
 
 
-def _load_kind(source: Location | Stored, kind: str) -> Stored:
-    stored = source if isinstance(source, Stored) else load(source)
+def _load_kind(source: Location | Records | Predictions | Model, kind: str) -> Stored:
+    stored = load(source)
     stored.header.expect(kind)
     return stored
 

@@ -3,7 +3,6 @@
 import csv
 import itertools
 import json
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -74,8 +73,7 @@ def counting(options):
         sources = SEATED | {"count": {"values": [0, 1, 2, 3]}}
         clips = talking(options, f"count {array}", {"preset": array}, sources, 400, 502)
         for found in (infer(options, clips, sources="auto"), bltools.baseline(clips, sources="auto")):
-            rows = found.rows()
-            found = replace(found, parts=lambda rows=rows: [rows])
+            found = found.in_memory()
             (whole,), each = bltools.score(found, threshold=10), bltools.score(found, by="count")
             row(array, found.method, *(100 * r["count_accuracy"] for r in (*each, whole)), whole["f_score"])
 
@@ -101,10 +99,6 @@ def walking(options):
     """The speech's own pauses are cut out, so that the scene's are the only ones and the labels are true."""
     clips = talking(options, "walking", BALL, WALKER | {"elevation": {"min": -20, "max": 20}}, 20, 503, "vad")
 
-    def frozen(found):
-        rows = found.rows()
-        return replace(found, parts=lambda: [rows])
-
     def cells(found):
         (scored,), rows = bltools.score(found, threshold=10), found.rows()
         errors = match(Ambiguity(found.header.mics), rows.labels, rows.estimates).great_circle
@@ -113,17 +107,17 @@ def walking(options):
 
     def sweep():
         """The best band and STFT for SRP-PHAT, and then the tracker's best settings for it."""
-        tried = [frozen(bltools.baseline(clips, band=b, nfft=n, **WINDOWS)) for b in BANDS[2:] for n in (256, 512)]
+        tried = [bltools.baseline(clips, band=b, nfft=n, **WINDOWS).in_memory() for b in BANDS[2:] for n in (256, 512)]
         best = min(tried, key=lambda found: cells(bltools.track(found, sources=1, start=0))[0])
         settings = itertools.product((0.15, 0.3, 0.6, 1.2, 3), (12, 25, 50), [0])
         tracks = (bltools.track(best, sources=1, accuracy=a, agility=g, start=s) for a, g, s in settings)
-        return cells(best), min(cells(frozen(found)) for found in tracks)
+        return cells(best), min(cells(found.in_memory()) for found in tracks)
 
     heading("A walking talker: great-circle RMS", "method", "all", "answered", "missed", "windows", "id switches")
-    ours = frozen(infer(options, clips, **WINDOWS))
+    ours = infer(options, clips, **WINDOWS).in_memory()
     row("built-in", *cells(ours))
-    row("built-in, `bl track --sources 1`", *cells(frozen(bltools.track(ours, sources=1))))
-    row("built-in, with `--start 0` too", *cells(frozen(bltools.track(ours, sources=1, start=0))))
+    row("built-in, `bl track --sources 1`", *cells(bltools.track(ours, sources=1).in_memory()))
+    row("built-in, with `--start 0` too", *cells(bltools.track(ours, sources=1, start=0).in_memory()))
     for name, values in zip(("SRP-PHAT", "SRP-PHAT, tracked"), cached(options, "walking.json", sweep), strict=True):
         row(name, *values)
 
