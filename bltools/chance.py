@@ -14,8 +14,9 @@ from bltools.errors import within
 SPLITS = ("train", "validation", "test")
 
 
-def settle_seed(seed: int | None) -> int:
-    """The seed that was asked for, or a fresh one."""
+def settle_seed(*seeds: int | None) -> int:
+    """The first of these that is given, or a fresh one."""
+    seed = next((seed for seed in seeds if seed is not None), None)
     if seed is None:
         return secrets.randbits(48)
     within("the seed", seed, 0, 2**63)

@@ -1,4 +1,5 @@
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -57,3 +58,9 @@ def forked():
 @pytest.fixture
 def rirs():
     return bltools.rir(scene(ROOM, DISC), records=20, seed=1)
+
+
+@pytest.fixture
+def copies(in_empty_folder, stored):
+    for path in stored.iterdir():
+        shutil.copy(path, path.name)

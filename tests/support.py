@@ -1,11 +1,14 @@
 """Scenes, signals and slow but obvious references that several test files use."""
 
+import contextlib
 import itertools
 import shlex
 import subprocess
 import sys
+import time
 from pathlib import Path
 
+import h5py
 import numpy as np
 import soundfile
 
@@ -30,6 +33,39 @@ def shell(line, bl=BL, **options):
     """Run a pipeline as a script would, with `bl` standing for this installation."""
     script = f'set -o pipefail; bl() {{ {shlex.join(bl)} "$@"; }}; export -f bl; {line}'
     return subprocess.run(["bash", "-c", script], capture_output=True, text=True, timeout=400, **options)
+
+
+def start(bl, line, **options):
+    return subprocess.Popen([*bl, *shlex.split(line)], stderr=subprocess.PIPE, text=True, **options)
+
+
+def wait_for(condition, process=None):
+    """The condition's first true value."""
+    for _ in range(100_000):
+        if value := condition():
+            return value
+        assert process is None or process.poll() is None, process.stderr.read()
+        time.sleep(0.002)
+    raise TimeoutError
+
+
+def written(name):
+    """The bytes so far in the unfinished files of this output."""
+    with contextlib.suppress(FileNotFoundError):
+        return sum(path.stat().st_size for path in Path().glob(f".{name}.*.partial"))
+    return 0
+
+
+def same_data(first, second):
+    with h5py.File(first) as a, h5py.File(second) as b:
+        names = []
+        a.visititems(lambda name, item: names.append(name) if isinstance(item, h5py.Dataset) else None)
+        return len(names) > 3 and all(a[name][()].tobytes() == b[name][()].tobytes() for name in names)
+
+
+def same_weights(first, second):
+    a, b = map(bltools.load, (first, second))
+    return a.weights.keys() == b.weights.keys() and all(np.array_equal(a.weights[k], b.weights[k]) for k in a.weights)
 
 
 def refusal(result):

@@ -185,5 +185,5 @@ def test_the_gpu_path_gives_what_the_cpu_kernel_does(spec, device, monkeypatch):
     monkeypatch.setattr(images_torch, "PAIRS", 20_000)
     parsed, draws = load_scene(spec)[0], Draws(1, np.arange(2))
     kernel, tensors = Simulator(parsed), Simulator(parsed, torch_device=device)
-    labels = kernel.plan(draws, 1)
-    assert error_db(tensors.render(labels, draws), kernel.render(labels, draws)) < -65
+    labels = kernel.plan(draws)
+    assert error_db(tensors.render((labels, draws)), kernel.render((labels, draws))) < -65

@@ -15,13 +15,13 @@ import bltools
 from bltools import InputError
 from bltools.geometry.arrays import circle
 from bltools.models import wavegan
+from bltools.models.adversarial import spectral_distance
 from bltools.models.beamlearning import BeamLearning
 from bltools.models.network import Batch
 from bltools.models.optimiser import Optimiser
 from bltools.models.phase_cnn import PhaseCnn
 from bltools.signals import autoregressive
 from bltools.signals.activity import voiced
-from bltools.stages.synth import spectral_distance
 
 MICS = circle(6, 0.04, True)
 FOUR = np.outer(np.arange(4) - 1.5, [0.08, 0, 0])

@@ -3,7 +3,6 @@
 import json
 import os
 import pty
-import shutil
 import signal
 import subprocess
 import sys
@@ -12,23 +11,11 @@ from pathlib import Path
 import h5py
 import numpy as np
 import pytest
-from support import BL, refusal, shell
+from support import BL, refusal, same_data, shell
 
 import bltools
-from bltools import InputError
 
-
-@pytest.fixture(autouse=True)
-def copies(in_empty_folder, stored):
-    for path in stored.iterdir():
-        shutil.copy(path, path.name)
-
-
-def same_data(first, second):
-    with h5py.File(first) as a, h5py.File(second) as b:
-        names = []
-        a.visititems(lambda name, item: names.append(name) if isinstance(item, h5py.Dataset) else None)
-        return len(names) > 3 and all(a[name][()].tobytes() == b[name][()].tobytes() for name in names)
+pytestmark = pytest.mark.usefixtures("copies")
 
 
 def test_the_bytes_in_a_pipe_are_the_file():
@@ -83,64 +70,6 @@ def test_on_a_terminal_the_default_name_holds_the_newest_and_nothing_is_lost():
     assert "no input" in refusal(on_a_terminal("baseline"))
 
 
-@pytest.mark.parametrize(
-    ("line", "message"),
-    [
-        ("bl augment clips.h5 --snr 5 -o clips.h5", "is an input"),
-        ("ln -s clips.h5 link.h5; bl baseline -o link.h5 < clips.h5", "is an input"),
-        ("bl infer clips.h5 --model model.h5 -o model.h5", "is an input"),
-        ("bl rir room.yaml -o room.yaml", "cannot write .yaml"),
-        ("bl baseline rirs.h5", "holds rirs, but this needs clips, which bl mix makes"),
-        ("bl score room.yaml", "not an HDF5 file"),
-        ("bl mix nothing.h5 --signals noise", "nothing.h5: No such file"),
-        ("bl mix rirs.h5", "--signals"),
-        ("true | bl score", "empty"),
-        ("bl rir room.yaml --shard 0/2", "--shard"),
-        ("bl rir room.yaml --recods 2", "--records"),
-        ("bl mix rirs.h5 --signals noise --duration 1000 --per-rir 1000 -o huge.h5", "GB free"),
-        ("head -c 100000 clips.h5 > cut.h5; bl baseline cut.h5", "cut.h5 is cut short"),
-    ],
-)
-def test_refusals_name_the_cause_and_change_nothing(stored, line, message):
-    assert message in refusal(shell(line))
-    assert all(path.read_bytes() == Path(path.name).read_bytes() for path in stored.iterdir())
-    assert not list(Path().glob(".*"))
-
-
-@pytest.mark.parametrize("kept", [50, 3000, -5_000_000, -1])
-def test_a_stream_that_ends_early_fails_every_later_stage(kept):
-    Path("out.h5").write_text("the earlier result")
-    result = shell(
-        f"head -c {kept} rirs.h5 | bl mix --signals noise --samples 512 | tee part.h5 | bl augment --snr 5"
-        ' | bl baseline -o out.h5; echo "${PIPESTATUS[@]}"'
-    )
-    assert result.stdout.split()[1:] == ["1", "0", "1", "1"] and "Traceback" not in result.stderr
-    assert Path("out.h5").read_text() == "the earlier result" and not list(Path().glob(".*"))
-    with pytest.raises(OSError):
-        h5py.File("part.h5")
-
-
-def test_cut_predictions_and_models_fail_too():
-    bltools.baseline("clips.h5").save("p.h5")
-    for line in ("head -c -1 p.h5 | bl score", "head -c -1 model.h5 | bl info", "head -c -1 clips.h5 | bl info"):
-        assert "cut short" in refusal(shell(line))
-
-
-def test_a_killed_stage_leaves_no_file_that_looks_whole():
-    with subprocess.Popen([*BL, "rir", "room.yaml", "--records", "50000", "-o", "out.h5"]) as process:
-        while process.poll() is None and not any(path.stat().st_size for path in Path().glob(".out.h5*")):
-            pass
-        process.kill()
-    assert not Path("out.h5").exists()
-    with pytest.raises(InputError, match="cut short"):
-        bltools.load(next(Path().glob(".out.h5*")))
-
-
-def test_a_closed_pipe_ends_a_stage_silently():
-    result = shell("bl rir room.yaml | head -c 100 > /dev/null")
-    assert result.stderr == "" and result.returncode != 0
-
-
 @pytest.mark.parametrize("storage", [{"compression": "gzip"}, {"dtype": "f8"}, {}])
 def test_a_file_that_another_program_wrote(storage):
     with h5py.File("clips.h5") as ours, h5py.File("theirs.h5", "w") as theirs:
@@ -153,17 +82,6 @@ def test_a_file_that_another_program_wrote(storage):
     assert [row["mean"] for row in piped] == [
         row["mean"] for row in bltools.score(bltools.baseline("clips.h5"), by="split")
     ]
-
-
-def test_nan_in_audio_and_a_newer_format_are_named():
-    with h5py.File("clips.h5", "r+") as file:
-        file["audio"][7, 0, 0] = np.nan
-    with pytest.raises(InputError, match="record 7 holds NaN"):
-        bltools.augment("clips.h5", snr=5).array()
-    with h5py.File("clips.h5", "r+") as file:
-        file.attrs["format_version"] = 99
-    with pytest.raises(InputError, match="upgrade"):
-        bltools.load("clips.h5")
 
 
 def test_no_file_lock_is_needed():

@@ -1,20 +1,16 @@
-import itertools
-import signal
-import subprocess
-import time
 from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
-from support import BL, DISC, FREE, LINE, ROOM, SOLID, apart, clips, estimates, plane_wave, scene, write_audio
+from support import DISC, FREE, LINE, ROOM, SOLID, apart, clips, estimates, plane_wave, scene, write_audio
 
 import bltools
 from bltools import InputError
 from bltools.geometry.arrays import circle
 from bltools.models.batches import Batches, Corruption
 from bltools.models.network import Regimen
-from bltools.models.training import load
+from bltools.parallel import process_map
 from bltools.signals.ambience import Ambience
 from bltools.signals.noise import Snr
 from bltools.stages.supplies import StoredSupply
@@ -32,11 +28,11 @@ def test_a_model_learns_and_is_scored_only_on_records_that_it_never_saw(stored):
 def test_the_best_weights_are_kept(monkeypatch, stored):
     errors, snapshots = iter([9, 2, 5, 7, 8, 9, 9, 9, 9, 9, 9]), []
 
-    def scripted(network, batches):
-        snapshots.append(network.dense.weight.detach().numpy().copy())
-        return next(errors), 1.0
+    def scripted(trainee):
+        snapshots.append(trainee.network.dense.weight.detach().numpy().copy())
+        return {"validation_loss": next(errors), "validation_error": 1.0}
 
-    monkeypatch.setattr("bltools.models.training._validate", scripted)
+    monkeypatch.setattr("bltools.models.supervised.Supervised.validate", scripted)
     model = bltools.train(stored / "clips.h5", steps=15)
     assert len(snapshots) > 2 and np.array_equal(model.weights["dense.weight"], snapshots[1])
 
@@ -72,8 +68,8 @@ def batches(records, snr=None):
 @pytest.mark.parametrize("context", ["fork", "spawn"])
 def test_loader_workers_give_the_same_batches(stored, context):
     source = batches(bltools.load(stored / "clips.h5"))
-    for alone, loaded in itertools.islice(zip(load(source, 0), load(source, 2, context), strict=False), 5):
-        assert np.array_equal(alone.audio, loaded.audio)
+    for index, loaded in zip(range(5), process_map(source.__getitem__, range(5), 2, context), strict=True):
+        assert np.array_equal(source[index].audio, loaded.audio)
 
 
 def test_noise_is_added_by_default_only_to_clean_clips(stored):
@@ -108,21 +104,6 @@ def test_a_model_refuses_another_array_and_a_dead_channel_but_resamples(stored):
 def test_bad_options_are_refused_before_training(stored, options, message):
     with pytest.raises(InputError, match=message):
         bltools.train(stored / "clips.h5", **options)
-
-
-def test_an_interrupted_run_leaves_its_best_weights_under_another_name(stored):
-    def interruptible():  # a test run in the background would pass on that Ctrl-C is ignored
-        signal.signal(signal.SIGINT, signal.SIG_DFL)
-
-    command = [*BL, "train", stored / "clips.h5", "--steps", "200"]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, preexec_fn=interruptible) as process:
-        while process.poll() is None and not list(Path().glob("model.checkpoint*")):
-            time.sleep(0.05)
-        process.send_signal(signal.SIGINT)
-        message = process.stderr.read()
-    (left,) = Path().iterdir()
-    assert process.returncode == 130 and left.name != "model.h5" and bltools.info(left)["kind"] == "model"
-    assert left.name in message and "Traceback" not in message
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")

@@ -17,11 +17,14 @@ from bltools.acoustics.timeline import OPEN_REACH
 from bltools.chance import Draws, digest
 from bltools.errors import InputError
 from bltools.geometry.directions import unit
-from bltools.parallel import ordered_map
+from bltools.parallel import Mapper
 from bltools.storage.files import Columns, take
+from bltools.storage.limits import MAX_RECORD_BYTES, check_label_bytes
 
 PROBES = 21
-MAX_RECORD_BYTES = 1 << 30
+MANY = 100
+"""The labels of fewer records cannot be too large."""
+
 FILTER_SAMPLES = 32
 
 
@@ -54,8 +57,11 @@ class Simulator:
         """Its caches stay behind when it goes to another process."""
         return Simulator, (self.scene, self.torch_device)
 
-    def plan(self, draws: Draws, threads: int | None) -> Columns:
+    def plan(self, draws: Draws, spread: Mapper = map) -> Columns:
         """The labels of these records."""
+        if len(draws.ids) > MANY:
+            one = layout.draw_layouts(self.scene, draws[:1])
+            check_label_bytes("these records", len(draws.ids) * sum(column.nbytes for column in one.values()))
         labels = layout.draw_layouts(self.scene, draws)
         self._check_direct_paths(labels)
         # Records that share a room share its walls. A room that is drawn has a key of its own.
@@ -65,22 +71,16 @@ class Simulator:
                 rows = labels["room"] == index
                 keys[rows] = draws.ids[rows] % self._period(spec)
         keys, firsts, inverse = np.unique(keys, return_index=True, return_inverse=True)
-
-        def settle(part: np.ndarray) -> list[tuple[float, float, float]]:
-            own = take(labels, firsts[part])
-            return [
-                self._fixed_walls(int(key)) if key >= 0 else self._settle_walls(own, row, placements[:1])
-                for row, (key, placements) in enumerate(zip(keys[part], self._placements(own), strict=True))
-            ]
-
         parts = np.array_split(np.arange(len(keys)), -(-len(keys) // 48))
-        walls = np.concatenate(list(ordered_map(settle, parts, threads)))[inverse]
+        tasks = ((keys[part], take(labels, firsts[part])) for part in parts)
+        walls = np.concatenate(list(map(np.array, spread(self._settle, tasks))))[inverse]
         labels["absorption"], labels["rt60"], labels["tail_start"] = walls.T.copy()
         names = {"id": draws.ids, "split": draws.splits(), "fingerprint": self._fingerprints(draws, labels)}
         return names | layout.without_absent(self.scene, labels)
 
-    def render(self, labels: Columns, draws: Draws) -> np.ndarray:
+    def render(self, task: tuple[Columns, Draws]) -> np.ndarray:
         """(records, *shape) for rows of `plan`. Interferers follow the sources."""
+        labels, draws = task
         out = np.empty((len(draws.ids), *self.shape), np.float32)
         moves = self.scene.moves
         for row, still in enumerate(self._placements(labels)):
@@ -152,6 +152,13 @@ class Simulator:
     def _period(self, spec: RoomSpec) -> int:
         """The number of ids after which this room comes round again with the same values."""
         return len(self.scene.room) * math.prod(quantity.combinations for quantity in spec.quantities)
+
+    def _settle(self, task: tuple[np.ndarray, Columns]) -> list[tuple[float, float, float]]:
+        keys, layouts = task
+        return [
+            self._fixed_walls(int(key)) if key >= 0 else self._settle_walls(layouts, row, placements[:1])
+            for row, (key, placements) in enumerate(zip(keys, self._placements(layouts), strict=True))
+        ]
 
     def _settle_fixed_walls(self, key: int) -> tuple[float, float, float]:
         """From probes that are the same whatever the seed, so that one scene file always means one room."""

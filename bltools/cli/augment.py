@@ -18,6 +18,7 @@ def command(
     clip: Annotated[float, Option(metavar="DB", help="Clip this far below each clip's peak.")] = 0,
     seed: o.Seed = None,
     threads: o.Threads = None,
+    scheduler: o.Scheduler = None,
 ) -> None:
     """Add noise, microphone mismatch and clipping to clips.
 
@@ -36,6 +37,7 @@ def command(
             clip=clip,
             seed=seed,
             threads=threads,
+            scheduler=scheduler,
         ),
         output,
         "data.h5",

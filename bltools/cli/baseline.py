@@ -26,6 +26,7 @@ def command(
     rate: o.Rate = None,
     raw_channels: o.RawChannels = None,
     threads: o.Threads = None,
+    scheduler: o.Scheduler = None,
 ) -> None:
     """Estimate directions with a classical method.
 
@@ -46,6 +47,7 @@ def command(
             sources=sources,
             sound_speed=sound_speed,
             threads=threads,
+            scheduler=scheduler,
             **o.reading(array, channels, window, hop, min_confidence, raw, rate, raw_channels),
         ),
         output,

@@ -32,13 +32,25 @@ def pick_format(asked: str | None, output: str | None, allowed: Sequence[str]) -
 
 def hdf5_output(output: str | None, default_name: str) -> Output:
     """HDF5 never goes to a terminal."""
+    pick_format(None, output, ["h5"])
     if output in (None, "-") and sys.stdout.isatty():
         return Output(Path(default_name), keep_old=True)
     return Output.at(output or "-")
 
 
+def model_output(output: str | None, default_name: str) -> Output:
+    """A model goes to a pipe only if that is asked for."""
+    return hdf5_output(output, default_name) if output else Output(Path(default_name), keep_old=True)
+
+
+@contextlib.contextmanager
+def counting(target: Output) -> Iterator[Callable[[int, int], None]]:
+    """Takes the records done and their total. Only the last stage of a pipeline, which writes a file, draws a bar."""
+    with progress(target.path is not None or stat.S_ISREG(os.fstat(sys.stdout.fileno()).st_mode)) as update:
+        yield lambda done, total: update(done / total, f"{done:,} of {total:,}")
+
+
 def emit_records(make: Callable[[], Records], output: str | None, default_name: str) -> None:
-    pick_format(None, output, ["h5"])
     target = hdf5_output(output, default_name)
     target.check(())
     records = make()
@@ -47,12 +59,13 @@ def emit_records(make: Callable[[], Records], output: str | None, default_name: 
 
 
 def emit_predictions(make: Callable[[], Predictions], output: str | None, asked: str | None) -> None:
-    form = pick_format(asked, output, ["h5", "table", "csv", "jsonl"])
+    form, target = pick_format(asked, output, ["h5", "table", "csv", "jsonl"]), Output.at(output or "-")
     made = make()
     if form is None:
         is_for_reading = made.count is None and output in (None, "-") and sys.stdout.isatty()
         form = "jsonl" if made.is_live else "table" if is_for_reading else "h5"
-    target = hdf5_output(output, "preds.h5") if form == "h5" else Output.at(output or "-")
+    if form == "h5" and output in (None, "-"):
+        target = hdf5_output(output, "preds.h5")
     parts = _tracked(made.parts(), lambda rows: len(rows.labels["id"]), made.count, target)
     if made.is_live:
         parts = _until_interrupted(parts)
@@ -105,11 +118,11 @@ def _cells(row: dict[str, Any]) -> list[str]:
 
 
 def _tracked(parts: Iterable[Part], size: Callable[[Part], int], total: int | None, target: Output) -> Iterator[Part]:
-    """Only the last stage of a pipeline, the one that writes a file, draws a bar."""
-    is_last = target.path is not None or stat.S_ISREG(os.fstat(sys.stdout.fileno()).st_mode)
-    with progress(is_last and total is not None) as update:
+    if total is None:
+        yield from parts
+        return
+    with counting(target) as report:
         done = 0
         for part in parts:
             yield part
-            done += size(part)
-            update(done / (total or done), f"{done:,} of {total or done:,}")
+            report(done := done + size(part), total)

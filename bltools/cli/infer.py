@@ -21,6 +21,7 @@ def command(
     rate: o.Rate = None,
     raw_channels: o.RawChannels = None,
     threads: o.Threads = None,
+    scheduler: o.Scheduler = None,
     device: o.Device = "auto",
 ) -> None:
     """Estimate directions with a network, by default the built-in one.
@@ -34,7 +35,16 @@ def command(
 
     reading = o.reading(array, channels, window, hop, min_confidence, raw, rate, raw_channels)
     emit_predictions(
-        lambda: infer(audio or "-", model=model, arch=arch, sources=sources, threads=threads, device=device, **reading),
+        lambda: infer(
+            audio or "-",
+            model=model,
+            arch=arch,
+            sources=sources,
+            threads=threads,
+            scheduler=scheduler,
+            device=device,
+            **reading,
+        ),
         output,
         form,
     )

@@ -19,6 +19,7 @@ def command(
     sir: o.Sir = None,
     seed: o.Seed = None,
     threads: o.Threads = None,
+    scheduler: o.Scheduler = None,
     device: o.Device = "auto",
 ) -> None:
     """Play dry signals through responses, to make clips.
@@ -41,6 +42,7 @@ def command(
             sir=sir,
             seed=seed,
             threads=threads,
+            scheduler=scheduler,
             device=device,
         ),
         output,

@@ -21,8 +21,10 @@ def command(
     example: Annotated[
         bool, Option("--example", callback=_print_example, is_eager=True, help="Print a scene to start from.")
     ] = False,
+    resume: o.Resume = False,
     seed: o.Seed = None,
     threads: o.Threads = None,
+    scheduler: o.Scheduler = None,
     device: o.Device = "auto",
 ) -> None:
     """Simulate room impulse responses.
@@ -31,11 +33,19 @@ def command(
     bl rir --example > room.yaml
     bl rir room.yaml --records 200 -o rirs.h5
     """
-    from bltools.cli.emit import emit_records
+    from bltools.cli.emit import counting, hdf5_output
 
-    part = o.numbers("--shard", shard, "/", int, "1/4", 2)
-    emit_records(
-        lambda: bltools.rir(scene, records=records, shard=part, seed=seed, threads=threads, device=device),
-        output,
-        "rirs.h5",
-    )
+    part, target = o.numbers("--shard", shard, "/", int, "1/4", 2), hdf5_output(output, "rirs.h5")
+    with counting(target) as report:
+        bltools.rir(
+            scene,
+            records=records,
+            shard=part,
+            output=target,
+            resume=resume,
+            report=report,
+            seed=seed,
+            threads=threads,
+            scheduler=scheduler,
+            device=device,
+        )

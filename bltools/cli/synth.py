@@ -1,4 +1,3 @@
-from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
@@ -19,6 +18,7 @@ def command(
     steps: o.Steps = None,
     max_time: o.MaxTime = None,
     count: Annotated[int | None, Option(metavar="N", help="Sounds to sample. Default: 1000.")] = None,
+    resume: o.Resume = False,
     seed: o.Seed = None,
     threads: o.Threads = None,
     device: o.Device = "auto",
@@ -29,14 +29,10 @@ def command(
     bl synth speech/ --width 8 --batch 16 --max-time 600 -o gan.h5
     bl synth gan.h5 --count 500 -o generated/
     """
-    from bltools.cli.emit import hdf5_output, pick_format
+    from bltools.cli.emit import model_output
     from bltools.storage.files import holds_hdf5
-    from bltools.storage.output import Output
 
-    target: str | Output | None = output
-    if not holds_hdf5(source):
-        pick_format(None, output, ["h5"])
-        target = hdf5_output(output, "generator.h5") if output else Output(Path("generator.h5"), keep_old=True)
+    target = output if holds_hdf5(source) else model_output(output, "generator.h5")
     with progress() as update:
         bltools.synth(
             source,
@@ -47,6 +43,7 @@ def command(
             steps=steps,
             max_time=max_time,
             count=count,
+            resume=resume,
             report=update,
             seed=seed,
             threads=threads,

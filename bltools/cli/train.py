@@ -1,6 +1,6 @@
 import math
-from pathlib import Path
-from typing import Annotated
+import os
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
@@ -29,6 +29,7 @@ def command(
     phase_error: o.PhaseError = 0,
     steps: o.Steps = None,
     max_time: o.MaxTime = None,
+    resume: o.Resume = False,
     workers: Annotated[int, Option(metavar="N", help="Processes that prepare batches.")] = 0,
     seed: o.Seed = None,
     threads: o.Threads = None,
@@ -40,17 +41,19 @@ def command(
     bl train data.h5 --task regression
     bl train room.yaml --signals speech/ --max-time 600 -o model.h5
     """
-    from bltools.cli.emit import hdf5_output, pick_format
-    from bltools.storage.output import Output
+    from bltools.cli.emit import model_output
 
-    pick_format(None, output, ["h5"])
-    with progress() as update:
+    with progress(os.environ.get("RANK", "0") == "0") as update:
+
+        def report(status: Any) -> None:
+            error = status.best("validation_error")
+            update(status.progress, f"step {status.step:,}" + f", error {error:.1f}°" * math.isfinite(error))
+
         bltools.train(
             *(data or ["-"]),
-            output=hdf5_output(output, "model.h5") if output else Output(Path("model.h5"), keep_old=True),
-            report=lambda s: update(
-                s.progress, f"step {s.step:,}" + f", error {s.error:.1f}°" * math.isfinite(s.error)
-            ),
+            output=model_output(output, "model.h5"),
+            resume=resume,
+            report=report,
             arch=arch,
             task=task,
             classes=classes,

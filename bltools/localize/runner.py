@@ -2,16 +2,23 @@
 
 import logging
 import threading
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import asdict
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 
 from bltools.errors import InputError
 from bltools.localize.estimator import Estimates, Estimator, Method
 from bltools.localize.health import DEAD, FAULTS, SOUND, channel_states
+from bltools.localize.windows import PIECE_SECONDS
+from bltools.storage.files import check_finite
 
 log = logging.getLogger(__name__)
+
+Piece = tuple[tuple[int, np.ndarray], Any]
+"""The arguments of a long window's estimator, and some of its audio or the evidence in that."""
 
 
 class Runner:
@@ -25,12 +32,20 @@ class Runner:
         self._told: set[tuple[str, int, int]] = set()
         self._lock = threading.Lock()
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Runner, (self.method, self.mics, self.sample_rate)
+
     def estimator(self, samples: int, working: np.ndarray | None = None) -> Estimator:
         with self._lock:
             return self._estimators(samples, tuple(np.ones(len(self.mics), bool) if working is None else working))
 
     def run(self, windows: np.ndarray, name: str, channels: Sequence[int]) -> Estimates:
         """Estimates for (windows, mics, samples)."""
+        count = round(windows.shape[2] / (PIECE_SECONDS * self.sample_rate))
+        if count > 1:
+            plans = (self.plan(np.array_split(window, count, axis=1), name, channels) for window in windows)
+            each = [asdict(self.conclude(map(self.gather, plan))) for plan in plans]
+            return Estimates(**{key: np.concatenate([one[key] for one in each]) for key in each[0]})
         result = self._nothing(len(windows))
         sets, which = np.unique(self._working(windows, name, channels), axis=0, return_inverse=True)
         for index, working in enumerate(sets):
@@ -42,19 +57,28 @@ class Runner:
                 result.confidence[rows] = found.confidence
         return result
 
-    def run_pieces(self, pieces: Iterable[np.ndarray], name: str, channels: Sequence[int]) -> Estimates:
-        """The estimate for one long window, from its pieces (mics, samples)."""
-        estimator = evidence = None
-        for piece in pieces:
-            if estimator is None:
-                working = self._working(piece[None], name, channels)[0]
-                if self._suffices(working):
-                    estimator = self.estimator(piece.shape[1], working)
-                    evidence = estimator.gather(piece[None, working])
-            else:
-                _check_finite(piece, name)
-                evidence = estimator.merge(evidence, estimator.gather(piece[None, working]))
-        return estimator.decide(evidence) if estimator else self._nothing(1)
+    def plan(self, pieces: Iterable[np.ndarray], name: str, channels: Sequence[int]) -> Iterator[Piece]:
+        """The pieces (mics, samples) of one long window, from the first that has enough channels on, with those."""
+        setting = None
+        for audio in pieces:
+            if setting:
+                check_finite(audio, name)
+            elif self._suffices(working := self._working(audio[None], name, channels)[0]):
+                setting = audio.shape[1], working
+            if setting:
+                yield setting, audio[None, setting[1]]
+
+    def gather(self, piece: Piece) -> Piece:
+        setting, audio = piece
+        return setting, self.estimator(*setting).gather(audio)
+
+    def conclude(self, gathered: Iterable[Piece]) -> Estimates:
+        """The estimate for one long window."""
+        estimator = whole = None
+        for setting, evidence in gathered:
+            estimator = self.estimator(*setting)
+            whole = evidence if whole is None else estimator.merge(whole, evidence)
+        return estimator.decide(whole) if estimator else self._nothing(1)
 
     def _build(self, samples: int, working: tuple[bool, ...]) -> Estimator:
         return self.method.estimator(self.mics[list(working)], self.sample_rate, samples)
@@ -67,7 +91,7 @@ class Runner:
         return bool(working.all() or working.sum() > (1 if self.method.sources.is_auto else self.method.sources.most))
 
     def _working(self, windows: np.ndarray, name: str, channels: Sequence[int]) -> np.ndarray:
-        _check_finite(windows, name)
+        check_finite(windows, name)
         states = channel_states(windows)
         sounding = (states != DEAD).any(axis=1)
         if self.method.needs_every_mic:
@@ -84,8 +108,3 @@ class Runner:
                         self._told.add((name, mic, state))
                         log.warning("%s: channel %d is %s, and is left out where it is", name, channels[mic], fault)
         return states == SOUND
-
-
-def _check_finite(audio: np.ndarray, name: str) -> None:
-    if not np.isfinite(audio).all():
-        raise InputError(f"{name} holds NaN or infinite samples")

@@ -15,7 +15,7 @@ from bltools.signals import sensors
 from bltools.signals.activity import frame_energy
 from bltools.signals.ambience import Ambience
 from bltools.signals.noise import Snr, add_noise
-from bltools.storage.files import Columns
+from bltools.storage.files import Columns, check_finite
 
 DEFAULT_SNR = Snr((5.0, np.inf), is_range=True)
 LOUD_ENOUGH = 0.05
@@ -30,6 +30,7 @@ class Clips:
     labels: Columns
     mics: np.ndarray
     sample_rate: int
+    name: str
 
 
 class Supply(Protocol):
@@ -55,12 +56,13 @@ class Batches:
     regimen: Regimen
     corruption: Corruption
     seed: int
-    split: str
+    split: str = "train"
+    rank: int = 0  # each process of a team has batches of its own, of the same shapes
 
     def __getitem__(self, index: int) -> Batch:
         """A network that cannot say that there is no source gets no window without one."""
         for attempt in range(20):
-            batch = self._draw(index + (attempt << 32) * len(self.regimen.shapes))
+            batch = self._draw(index + ((32 * self.rank + attempt) << 32) * len(self.regimen.shapes))
             kept = ~np.isnan(batch.directions).all(axis=(1, 2))
             if self.regimen.sourceless or kept.all():
                 return batch
@@ -82,6 +84,7 @@ class Batches:
             [clips.audio[row][:, start : start + samples] for row, start in zip(rows.tolist(), starts, strict=True)]
         )
         labels = window_labels(clips.labels, rows, starts / rate, samples / rate)
+        check_finite(audio, clips.name, labels["id"])
         # Pressure has no preferred sign.
         audio *= generator.choice(np.array([-1, 1], np.float32), (count, 1, 1))
 

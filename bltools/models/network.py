@@ -1,8 +1,10 @@
 """What training and inference need from any architecture."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -10,11 +12,6 @@ import torch
 
 from bltools.localize.estimator import Estimator, Sources
 from bltools.parallel import thread_count
-
-HAS_BFLOAT16 = {
-    "cpu": torch.cpu._is_avx512_bf16_supported(),
-    "cuda": torch.cuda.is_available() and torch.cuda.is_bf16_supported(including_emulation=False),
-}
 
 
 @dataclass(frozen=True)
@@ -71,10 +68,17 @@ class Network(torch.nn.Module):
         return torch.tensor(array, dtype=torch.float32, device=self.device)
 
 
+@cache
+def has_bfloat16(device: str) -> bool:
+    if device == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return torch.cpu._is_avx512_bf16_supported()
+
+
 def half_precision(module: torch.nn.Module) -> torch.autocast:
     """bfloat16 for training, on hardware that has it. Estimates are always made in float32."""
     device = next(module.parameters()).device.type
-    return torch.autocast(device, torch.bfloat16, enabled=module.training and HAS_BFLOAT16[device])
+    return torch.autocast(device, torch.bfloat16, enabled=module.training and has_bfloat16(device))
 
 
 def mirrored(vectors: torch.Tensor, mirror: torch.Tensor) -> torch.Tensor:
@@ -89,8 +93,9 @@ def mean(x: torch.Tensor, dim: int) -> torch.Tensor:
 
 @contextmanager
 def torch_threads(threads: int | None) -> Iterator[None]:
+    """By default as many as OMP_NUM_THREADS says, which torchrun sets to 1, or else one for each core."""
     before = torch.get_num_threads()
-    torch.set_num_threads(thread_count(threads))
+    torch.set_num_threads(before if threads is None and "OMP_NUM_THREADS" in os.environ else thread_count(threads))
     try:
         yield
     finally:
@@ -103,3 +108,10 @@ def seeded(seed: int) -> Iterator[None]:
     with torch.random.fork_rng(range(torch.cuda.device_count())):
         torch.manual_seed(seed)
         yield
+
+
+def reseed(seed: int, device: torch.device) -> None:
+    """Quick enough for each step, whose draws then do not depend on the steps before."""
+    torch.default_generator.manual_seed(seed)
+    if device.type == "cuda":
+        torch.cuda.manual_seed(seed)

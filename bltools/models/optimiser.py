@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch.optim.adam import adam
 
-from bltools.models.network import HAS_BFLOAT16, Network, Regimen
+from bltools.models.network import Network, Regimen, has_bfloat16
 
 
 class Adam:
@@ -84,7 +84,7 @@ def _wide(tensor: torch.Tensor | None) -> torch.Tensor:
 def _orthogonal(matrices: torch.Tensor) -> torch.Tensor:
     """Five Newton-Schulz steps, which take all singular values near one."""
     x = matrices / (matrices.norm(dim=(1, 2), keepdim=True) + 1e-12)
-    x = x.bfloat16() if HAS_BFLOAT16[x.device.type] else x
+    x = x.bfloat16() if has_bfloat16(x.device.type) else x
     for _ in range(5):
         gram = x @ x.mT
         x = torch.baddbmm(x, torch.baddbmm(gram, gram, gram, beta=-4.775, alpha=2.0315), x, beta=3.4445)

@@ -1,12 +1,14 @@
 """Networks from model files. A file holds only numbers and JSON, so opening one runs no code."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
 import torch
 
+from bltools.devices import network_device
 from bltools.errors import InputError, choice
 from bltools.localize.estimator import Estimator, Sources
 from bltools.models.beamlearning import BeamLearning
@@ -48,6 +50,8 @@ def restore(model: Model, arch: str | None = None) -> Network:
 
 
 def fill(model: Model, make: Callable[[], Module]) -> Module:
+    if not all(np.isfinite(weights).all() for weights in model.weights.values()):
+        raise InputError(f"{model.header.name} has NaN or infinite weights; its training diverged")
     try:
         module = make()
         module.load_state_dict({name: torch.from_numpy(weights) for name, weights in model.weights.items()})
@@ -61,7 +65,8 @@ class Learnt:
     """A trained network as a method of localization."""
 
     def __init__(self, model: Model, name: str, device: str, sources: Sources, arch: str | None = None) -> None:
-        self.network = restore(model, arch).to(device)
+        self._arguments = replace(model, seen=model.seen[:0], state={}), name, device, sources, arch
+        self.network = restore(model, arch).to(network_device(device))
         self.network.freeze()
         self.name, self.sources = name, sources
         if sources.most > self.network.most_sources:
@@ -72,5 +77,14 @@ class Learnt:
         self.min_confidence = self.network.min_confidence
         self.needs_every_mic = not self.network.suits_any_array
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A cluster's worker builds the network anew, on its own device."""
+        return _on_worker, self._arguments
+
     def estimator(self, mics: np.ndarray, sample_rate: int, samples: int) -> Estimator:
         return self.network.estimator(mics - mics.mean(axis=0), sample_rate, samples, self.sources)
+
+
+def _on_worker(*arguments: Any) -> Learnt:
+    torch.set_num_threads(1)  # as on this machine, each batch has one
+    return Learnt(*arguments)

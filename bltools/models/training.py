@@ -1,31 +1,41 @@
-"""The training loop, for any architecture."""
+"""The training loop, for whatever is trained: when it validates, when it saves, and when it stops."""
 
-import itertools
 import math
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator
+from contextlib import closing
 from dataclasses import dataclass, field
+from typing import Any, Protocol
 
 import numpy as np
 import torch
 
 from bltools.errors import InputError, within
-from bltools.geometry.ambiguity import Ambiguity
-from bltools.geometry.directions import unit
-from bltools.models.batches import Batches
-from bltools.models.network import Batch, Network
-from bltools.models.optimiser import Optimiser
-from bltools.storage.files import Columns
+from bltools.models.team import Team
+from bltools.storage.files import Columns, Model
 
 VALIDATIONS = 20
-VALIDATION_WINDOWS = 1200
+CHECKPOINT_SECONDS = 60
 
 
-@dataclass(frozen=True)
-class Status:
-    progress: float
-    step: int
-    error: float  # the mean validation error of the best weights so far, in degrees
+class Trainee(Protocol):
+    module: torch.nn.Module
+    """Its weights are the result."""
+    state: list[torch.Tensor]
+    """Every tensor that a step changes."""
+    patience: int
+    """The fewest steps between two validations. With none, the first comes before the first step."""
+    remedy: str
+    """For a loss that diverges."""
+
+    def batches(self, first: int) -> Generator[Any, None, None]:
+        """For the steps from this one on. With `step`, they depend on nothing but the seed and the state."""
+
+    def step(self, batch: Any, progress: float) -> float:
+        """Gives the loss."""
+
+    def validate(self) -> dict[str, float]:
+        """If there is a `validation_loss`, the weights with the least are kept, and otherwise the latest."""
 
 
 @dataclass(frozen=True)
@@ -46,102 +56,104 @@ class Limits:
 
 
 @dataclass
-class Result:
-    """The best weights so far."""
+class Status:
+    """How far training has come, with the best weights so far."""
 
-    weights: Columns = field(default_factory=dict)
-    loss: float = math.inf
-    error: float = math.inf
+    step: int = 0
+    seconds: float = 0
+    progress: float = 0
+    due: float = 1 / VALIDATIONS  # the progress at which to validate next
+    validating: float = 0  # the seconds that the last validation took
+    loss: float = 0  # summed since then
     curves: dict[str, list[float]] = field(default_factory=dict)
+    weights: Columns = field(default_factory=dict)
+
+    @property
+    def validated(self) -> int | None:
+        """The step of the last validation."""
+        return int(self.curves["step"][-1]) if self.curves else None
+
+    def best(self, name: str) -> float:
+        """A curve's value for the weights that are kept."""
+        losses = self.curves.get("validation_loss")
+        return self.curves.get(name, [math.inf])[int(np.argmin(losses)) if losses else -1]
+
+    def state(self, trainee: Trainee) -> Columns:
+        numbers = np.array([self.step, self.seconds, self.due, self.validating, self.loss])
+        return {"status": numbers} | {f"{k:04d}": x.detach().cpu().numpy() for k, x in enumerate(trainee.state)}
+
+    @classmethod
+    def restore(cls, checkpoint: Model, trainee: Trainee) -> "Status":
+        with torch.no_grad():
+            for index, tensor in enumerate(trainee.state):
+                tensor.copy_(torch.from_numpy(checkpoint.state[f"{index:04d}"]))
+        step, seconds, due, validating, loss = checkpoint.state["status"].tolist()
+        curves = {name: curve.tolist() for name, curve in checkpoint.curves.items()}
+        return cls(int(step), seconds, 0, due, validating, loss, curves, checkpoint.weights)
+
+
+def weights_of(module: torch.nn.Module) -> Columns:
+    return {name: weights.cpu().numpy().copy() for name, weights in module.state_dict().items()}
 
 
 def fit(
-    network: Network,
-    training: Batches,
-    validation: Batches,
+    trainee: Trainee,
+    status: Status,
     limits: Limits,
-    workers: int,
+    team: Team,
+    must_stop: Callable[[], bool],
+    save: Callable[[], None],
     report: Callable[[Status], None],
-) -> Iterator[Result]:
-    """Train until either limit is reached, and give the result after each validation."""
-    began, result, losses = time.monotonic(), Result(), []
-    optimiser = Optimiser(network, training.regimen)
-    shapes = training.regimen.shapes
-    # A short run must not spend most of its time on validation.
-    windows = min(VALIDATION_WINDOWS, limits.steps * shapes[0][0] / 8, limits.seconds * 4)
-    rounds = math.ceil(windows / sum(count for count, _ in shapes))
-    held_out = [validation[index] for index in range(rounds * len(shapes))]
-
-    progress, due, validating = 0.0, 1 / VALIDATIONS, 0.0
-    for step, batch in enumerate(load(training, workers), 1):
-        loss, _ = network.loss(batch)
-        losses.append(loss.item())
-        if not math.isfinite(losses[-1]):
-            raise InputError(f"the loss became {losses[-1]} at step {step}; look for NaN or huge samples in the clips")
-        optimiser.step(loss, progress)
-        elapsed = time.monotonic() - began
-        progress = limits.progress(step, elapsed + validating)
-        if progress == 1 or (progress >= due and len(losses) >= 3 * len(held_out)):
-            held_out_loss, error = _validate(network.eval(), held_out)
-            network.train()
-            validating, due = time.monotonic() - began - elapsed, progress + 1 / VALIDATIONS
-            # The loss decides, since a few wild misses make the mean error too noisy to rank weights by.
-            if held_out_loss < result.loss or not result.weights:
-                result.loss, result.error = held_out_loss, error
-                result.weights = {name: w.cpu().numpy().copy() for name, w in network.state_dict().items()}
-            point = {"step": step, "seconds": elapsed, "loss": float(np.mean(losses)), "validation_error": error}
-            for name, value in (point | {"validation_loss": held_out_loss}).items():
-                result.curves.setdefault(name, []).append(value)
-            losses.clear()
-            yield result
-        report(Status(progress, step, result.error))
-        if progress == 1:
-            return
+) -> None:
+    """Train on from `status` until a limit is reached. It calls `save` where it can go on from, and when it stops."""
+    began, saved, loss = time.monotonic() - status.seconds, time.monotonic(), 0.0
+    with closing(trainee.batches(status.step)) as batches:
+        while True:
+            report(status)
+            seconds = (time.monotonic() - began) * team.leads
+            loss, status.seconds, stops = team.sums(loss / team.size, seconds, must_stop())
+            _check(loss, "loss", trainee, status)
+            status.loss += loss
+            status.progress = limits.progress(status.step, status.seconds + status.validating) if status.step else 0
+            if is_validated := _is_due(status, trainee.patience):
+                _validate(trainee, status)
+                status.validating = team.sums((time.monotonic() - began - status.seconds) * team.leads)[0]
+            if status.progress == 1:
+                return
+            if stops or is_validated or time.monotonic() > saved + CHECKPOINT_SECONDS:
+                save()
+                saved = time.monotonic()
+            if stops:
+                raise KeyboardInterrupt
+            try:
+                loss = trainee.step(next(batches), status.progress)
+            except InputError:  # bad data or a lost process, before any weight has changed
+                if status.step:
+                    save()
+                raise
+            status.step += 1
 
 
-def load(batches: Batches, workers: int, context: str | None = None) -> Iterator[Batch]:
-    """The same batches, whether this process makes them or `workers` others do."""
-    if not workers:
-        return map(batches.__getitem__, itertools.count())
-    loader: torch.utils.data.DataLoader = torch.utils.data.DataLoader(
-        _Guarded(batches),
-        batch_size=None,
-        sampler=range(1 << 62),
-        num_workers=workers,
-        prefetch_factor=8,
-        multiprocessing_context=context,
-    )
-    return map(_Guarded.unpack, loader)
+def _is_due(status: Status, patience: int) -> bool:
+    if status.validated == status.step:
+        return False
+    is_time = status.progress >= status.due and status.step - (status.validated or 0) >= patience
+    return is_time or status.progress == 1 or not (patience or status.step)
 
 
-@dataclass(frozen=True)
-class _Guarded(torch.utils.data.Dataset):
-    """Carries an InputError out of a worker as it is, where torch would paste a traceback into its message."""
-
-    batches: Batches
-
-    def __getitem__(self, index: int) -> Batch | InputError:
-        try:
-            return self.batches[index]
-        except InputError as error:
-            return error
-
-    @staticmethod
-    def unpack(item: Batch | InputError) -> Batch:
-        if isinstance(item, InputError):
-            raise item
-        return item
+def _validate(trainee: Trainee, status: Status) -> None:
+    point = trainee.validate()
+    for name, value in point.items():
+        _check(value, name.replace("_", " "), trainee, status)
+    # The loss decides, since a few wild misses make the mean error too noisy to rank weights by.
+    if point.get("validation_loss", -math.inf) < status.best("validation_loss"):
+        status.weights = weights_of(trainee.module)
+    loss = status.loss / max(1, status.step - (status.validated or 0))
+    for name, value in ({"step": status.step, "seconds": status.seconds, "loss": loss} | point).items():
+        status.curves.setdefault(name, []).append(value)
+    status.loss, status.due = 0, status.progress + 1 / VALIDATIONS
 
 
-@torch.no_grad()
-def _validate(network: Network, batches: list[Batch]) -> tuple[float, float]:
-    """The mean loss and error. Each batch counts alike, so that short windows, many to a batch, do not dominate."""
-    losses, means = [], []
-    for batch in batches:
-        loss, found = network.loss(batch)
-        vectors = found.double().cpu().numpy()
-        rows = np.isfinite(vectors).all(axis=1) & ~np.isnan(batch.directions).all(axis=(1, 2))
-        errors = np.nanmin(Ambiguity(batch.mics).errors(unit(vectors[rows, None]), batch.directions[rows])[0], axis=1)
-        losses.append(loss.item())
-        means += [errors.mean()] if len(errors) else []
-    return float(np.mean(losses)), float(np.mean(means))
+def _check(value: float, name: str, trainee: Trainee, status: Status) -> None:
+    if not math.isfinite(value):
+        raise InputError(f"training diverged: the {name} became {value} at step {status.step}; {trainee.remedy}")

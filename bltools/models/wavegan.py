@@ -1,6 +1,5 @@
-"""WaveGAN (Donahue, McAuley and Puckette): a second of raw audio from 100 random numbers, trained as a WGAN-GP."""
+"""WaveGAN (Donahue, McAuley and Puckette): a second of raw audio from 100 random numbers, and its critic."""
 
-from collections.abc import Callable, Iterator
 from itertools import pairwise
 
 import torch
@@ -8,13 +7,11 @@ from torch import nn
 from torch.nn import functional
 
 from bltools.models.network import half_precision
-from bltools.models.optimiser import Adam
 
 SAMPLES, LATENTS = 16384, 100
 PAPER_WIDTH = 64
 KERNEL, STRIDE, LAYERS = 25, 4, 5
 SHUFFLE = 2
-CRITIC_STEPS, PENALTY = 5, 10
 
 
 def _channels(width: int) -> list[int]:
@@ -84,30 +81,3 @@ def _shifted(x: torch.Tensor, by: int) -> torch.Tensor:
     if by > 0:
         return torch.cat([x[:, 1 : by + 1].flip(1), x[:, :-by]], dim=1)
     return torch.cat([x[:, -by:], x[:, by - 1 : -1].flip(1)], dim=1) if by else x
-
-
-def steps(generator: Generator, real: Callable[[], torch.Tensor], width: int) -> Iterator[float]:
-    """Train without end, and give the critic's estimate of the Wasserstein distance after each step.
-
-    A narrower network learns faster in proportion, so that a step changes a layer's output as much as in the paper.
-    """
-    device = generator.dense.weight.device
-    critic, rate = Critic(width).to(device), 1e-4 * PAPER_WIDTH / width
-    forger, judge = (Adam(n.parameters(), (0.5, 0.9)) for n in (generator, critic))
-
-    def forged(count: int) -> torch.Tensor:
-        return generator(2 * torch.rand(count, LATENTS, device=device) - 1)
-
-    while True:
-        for _ in range(CRITIC_STEPS):
-            true = real().to(device)
-            with torch.no_grad():
-                fake = forged(len(true))
-            between = true.lerp(fake, torch.rand(len(true), 1, device=device)).requires_grad_()
-            (slope,) = torch.autograd.grad(critic(between).sum(), between, create_graph=True)
-            distance = torch.sub(*critic(torch.cat([true, fake])).view(2, -1).mean(dim=1))
-            (PENALTY * (slope.norm(dim=1) - 1).square().mean() - distance).backward(inputs=list(critic.parameters()))
-            judge.step(rate)
-        (-critic(forged(len(true))).mean()).backward(inputs=list(generator.parameters()))
-        forger.step(rate)
-        yield distance.item()

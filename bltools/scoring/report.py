@@ -25,7 +25,7 @@ th:first-child, td:first-child { text-align: left }
 img { max-width: 100%; max-height: 34rem }
 pre { background: #f4f4f4; padding: .8rem }
 """
-UNSAID = ("command", "version", "scene", "parts", "inputs", "classes", "init")
+UNSAID = ("command", "version", "scene", "parts", "inputs", "classes", "init", "processes")
 """What a history keeps that is no option of its command."""
 
 JOINERS = {"shard": "/", "band": ":", "records": ":", "snr": ",", "sir": ",", "channels": ","}

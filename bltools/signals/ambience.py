@@ -1,7 +1,9 @@
 """The kinds of noise that can be added to a clip."""
 
 from collections.abc import Callable
+from functools import lru_cache
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -36,20 +38,25 @@ class Ambience:
         if self.kind == "white":
             return lambda row: draws.generator(row, "noise").standard_normal((len(mics), samples), np.float32), labels
 
-        from bltools.acoustics.diffuse import DiffuseField
-
-        field = DiffuseField(mics, sample_rate, SOUND_SPEED)
-        if self.recorded is None:
+        field, signals = _field(tuple(mics.flat), sample_rate), self.recorded
+        if signals is None:
             slopes = draws.uniform("slope") * STEEPEST * (self.kind == "coloured")
             return lambda row: field.noise(draws.generator(row, "noise"), samples, float(slopes[row])), labels
 
-        choices, span = self.recorded.choose(draws.branch("noise"), splits), Span(sample_rate, samples)
+        choices, span = signals.choose(draws.branch("noise"), splits), Span(sample_rate, samples)
 
         def recorded(row: int) -> np.ndarray:
-            first = choices.excerpt(row, span)
+            first = signals.excerpt(choices, row, span)
             if len(first) == len(mics):
                 return first
-            takes = np.concatenate([first, *(choices.excerpt(row, span, take) for take in range(1, len(mics)))])
+            takes = np.concatenate([first, *(signals.excerpt(choices, row, span, k) for k in range(1, len(mics)))])
             return field.spread(takes / np.sqrt(power(takes[:, None]) + 1e-30).astype(np.float32)[:, None])
 
         return recorded, {"noise": choices.labels["class"], "noise_file": choices.labels["file"]}
+
+
+@lru_cache(4)
+def _field(positions: tuple[float, ...], sample_rate: int) -> Any:
+    from bltools.acoustics.diffuse import DiffuseField
+
+    return DiffuseField(np.reshape(positions, (-1, 3)), sample_rate, SOUND_SPEED)

@@ -14,7 +14,7 @@ from bltools.errors import InputError
 from bltools.signals.activity import active_start, frame_energy, is_sound, voiced
 from bltools.signals.speakers import assign_splits, speakers
 from bltools.storage.audio import audio_files, open_audio, read_block, resample
-from bltools.storage.files import Columns
+from bltools.storage.files import Columns, check_finite
 
 log = logging.getLogger(__name__)
 
@@ -81,7 +81,8 @@ class Corpus:
         self._members = [np.array(usable)[slice(None) if splits is None else splits == k] for k in range(len(SPLITS))]
 
     def __getstate__(self) -> dict[str, object]:
-        return self.__dict__ | {"_cache": OrderedDict(), "_cached_bytes": 0, "_lock": None}
+        fresh = {"_cache": OrderedDict(), "_cached_bytes": 0, "_lock": None}
+        return self.__dict__ | fresh | {"folder": self.folder.absolute()}
 
     def __setstate__(self, state: dict[str, object]) -> None:
         self.__dict__.update(state, _lock=threading.Lock())
@@ -183,8 +184,7 @@ class Corpus:
         """The length and rate of a file that has sound in it. Most show that in their first block."""
         with open_audio(path) as audio:
             while (block := read_block(audio, 4096)).size:
-                if not np.isfinite(block).all():
-                    raise InputError(f"{path} holds NaN or infinite samples")
+                check_finite(block, str(path))
                 if is_sound(block):
                     return audio.frames, audio.samplerate
         raise InputError(f"{path} is silent")

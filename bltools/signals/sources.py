@@ -65,17 +65,13 @@ class Synthetic:
 class Choices:
     """What each record's source will emit."""
 
-    sources: Sequence[Corpus | Synthetic]
     which: np.ndarray
     labels: Columns
     splits: np.ndarray
     draws: Draws
 
-    def excerpt(self, row: int, span: Span, take: int = 0) -> np.ndarray:
-        """(channels, samples). Each `take` is another."""
-        file, split = str(self.labels["file"][row]), str(self.splits[row])
-        generator = self.draws.generator(row, "excerpt", take)
-        return self.sources[self.which[row]].excerpt(file, split, generator, span)
+    def __getitem__(self, rows: slice) -> "Choices":
+        return Choices(self.which[rows], take(self.labels, rows), self.splits[rows], self.draws[rows])
 
 
 class Signals:
@@ -106,7 +102,13 @@ class Signals:
         parts = join([self.sources[index].choose(draws[rows], splits[rows]) for index, rows in groups.items()])
         labels = take(parts, np.argsort(np.concatenate(list(groups.values()))))
         labels["corpus"] = np.array([source.name for source in self.sources])[which]
-        return Choices(self.sources, which, labels, splits, draws)
+        return Choices(which, labels, splits, draws)
+
+    def excerpt(self, choices: Choices, row: int, span: Span, take: int = 0) -> np.ndarray:
+        """(channels, samples). Each `take` is another."""
+        file, split = str(choices.labels["file"][row]), str(choices.splits[row])
+        generator = choices.draws.generator(row, "excerpt", take)
+        return self.sources[choices.which[row]].excerpt(file, split, generator, span)
 
 
 def _weighted(name: Location) -> tuple[Location, float]:

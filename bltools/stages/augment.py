@@ -1,16 +1,17 @@
 """Clips in, clips with noise and imperfect microphones out."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 import numpy as np
 
 from bltools.chance import Draws, settle_seed
 from bltools.errors import InputError, within
-from bltools.parallel import ordered_map
 from bltools.signals import sensors
 from bltools.signals.ambience import Ambience
 from bltools.signals.noise import Snr, SnrSpec, add_noise
-from bltools.storage.files import Location, Records, load_records
+from bltools.stages.workers import mapper
+from bltools.storage.files import Columns, Header, Location, Records, check_finite, load_records, take
 from bltools.storage.hdf5 import Bulk
 
 
@@ -24,6 +25,7 @@ def augment(
     clip: float = 0,
     seed: int | None = None,
     threads: int | None = None,
+    scheduler: str | None = None,
 ) -> Records:
     """Add noise, then give each microphone its own gain and phase, then clip.
 
@@ -35,14 +37,14 @@ def augment(
     within("--clip", clip, 0, 60, " dB below the peak")
     if snr is None and (noise != "white" or not (gain_error or phase_error or clip)):
         raise InputError("say how much noise to add, as in --snr 10; or give --gain-error, --phase-error or --clip")
-    levels, seed = None if snr is None else Snr.parse(snr), settle_seed(seed)
+    levels, seed, spread = None if snr is None else Snr.parse(snr), settle_seed(seed), mapper(threads, scheduler)
 
     source = load_records(clips, "clips")
     shape, copies = source.bulk.shape[1:], levels.copies if levels else 1
     labels = source.copied_labels(copies)
     draws = Draws(seed, labels["id"]).branch(len(source.header.history))  # a second augment must not repeat the first
     present = labels.setdefault("snr", np.full(len(draws.ids), np.inf))
-    ambience = Ambience(noise, shape[0])
+    ambience, splits = Ambience(noise, shape[0]), source.splits.repeat(copies)
     if levels:
         target = levels.draw(draws.uniform("snr")) if levels.is_range else np.resize(levels.levels, len(present))
         if (target > present).any():
@@ -50,25 +52,36 @@ def augment(
                 f"{source.header.name} already has an SNR of {present.min():.3g} dB, which --snr {snr} cannot raise"
             )
         labels["snr"] = target
-        splits = labels.get("split", draws.splits())
-        make_noise, kinds = ambience.plan(source.header.mics, source.header.sample_rate, shape[1], draws, splits)
-        labels |= kinds
-
-    def work(task: tuple[np.ndarray, list[np.ndarray]]) -> np.ndarray:
-        out = np.empty((len(task[0]), *shape), np.float32)
-        for index, (row, audio) in enumerate(zip(*task, strict=True)):
-            source.check_finite(row // copies, audio)
-            if labels["snr"][row] < present[row]:
-                audio = add_noise(audio, make_noise(row), labels["snr"][row], present[row])
-            if gain_error or phase_error:
-                errors = draws.generator(row, "mismatch").standard_normal((2, len(audio)))
-                audio = sensors.mismatch(audio, gain_error * errors[0], phase_error * errors[1])
-            out[index] = sensors.clipped(audio, clip) if clip else audio
-        return out
+        labels |= ambience.plan(source.header.mics, source.header.sample_rate, shape[1], draws, splits)[1]
+    spoiler = _Spoiler(source.header, ambience, gain_error, phase_error, clip)
+    plan = {"id": labels["id"] // copies, "present": present, "snr": labels["snr"], "split": splits}
 
     def batches() -> Iterator[np.ndarray]:
-        return ordered_map(work, source.copies(copies, shape), threads)
+        return spread(spoiler, ((take(plan, rows), draws[rows], own) for rows, own in source.copies(copies, shape)))
 
     options = {"snr": snr, "noise": str(noise), "gain_error": gain_error, "phase_error": phase_error, "clip": clip}
     header = source.header.after("augment", "clips", ambience.paths, **options, seed=seed)
     return Records(header, labels, Bulk((len(present), *shape), batches))
+
+
+@dataclass(frozen=True)
+class _Spoiler:
+    source: Header
+    ambience: Ambience
+    gain_error: float
+    phase_error: float
+    clip: float
+
+    def __call__(self, task: tuple[Columns, Draws, list[np.ndarray]]) -> np.ndarray:
+        (plan, draws, clips), source = task, self.source
+        out = np.empty((len(clips), *clips[0].shape), np.float32)
+        make_noise, _ = self.ambience.plan(source.mics, source.sample_rate, out.shape[2], draws, plan["split"])
+        for row, audio in enumerate(clips):
+            check_finite(audio[None], source.name, plan["id"][row:])
+            if plan["snr"][row] < plan["present"][row]:
+                audio = add_noise(audio, make_noise(row), plan["snr"][row], plan["present"][row])
+            if self.gain_error or self.phase_error:
+                errors = draws.generator(row, "mismatch").standard_normal((2, len(audio)))
+                audio = sensors.mismatch(audio, self.gain_error * errors[0], self.phase_error * errors[1])
+            out[row] = sensors.clipped(audio, self.clip) if self.clip else audio
+        return out

@@ -7,6 +7,7 @@ from bltools.geometry.directions import SOUND_SPEED
 from bltools.localize.classical import Classical
 from bltools.localize.estimator import Sources
 from bltools.stages.locate import Audio, Reading, locate, options_of
+from bltools.stages.workers import mapper
 from bltools.storage.files import Predictions
 
 
@@ -20,6 +21,7 @@ def baseline(
     sources: int | str = 1,
     sound_speed: float = SOUND_SPEED,
     threads: int | None = None,
+    scheduler: str | None = None,
     **reading: Any,
 ) -> Predictions:
     """Estimate directions in clips, in audio files, or in a numpy array (channels, samples).
@@ -30,7 +32,7 @@ def baseline(
     """
     how = Reading(**reading)
     classical = Classical(method, band, nfft, Sources.parse(sources), search, sound_speed)
-    made = locate(audio, classical, how, threads)
+    made = locate(audio, classical, how, mapper(threads, scheduler))
     options = {"band": band, "nfft": nfft, "search": search, "sources": sources, "sound_speed": sound_speed}
     header = made.header.after("baseline", "predictions", method=classical.name, **options, **options_of(how))
     return replace(made, header=header)

@@ -8,8 +8,9 @@ import numpy as np
 
 from bltools.errors import InputError, within
 from bltools.geometry.arrays import describe
-from bltools.storage.files import MAX_RECORDS, Columns, Header, Location, Model, Predictions, Records, Rows, join, load
+from bltools.storage.files import Columns, Header, Location, Model, Predictions, Records, Rows, join, load
 from bltools.storage.hdf5 import Bulk
+from bltools.storage.limits import MAX_RECORDS
 
 
 def cat(*sources: Location | Records | Predictions) -> Records | Predictions:
@@ -47,7 +48,9 @@ def cat(*sources: Location | Records | Predictions) -> Records | Predictions:
             yield np.pad(batch, [(0, 0)] * (batch.ndim - 1) + [(0, missing)]) if missing else batch
 
     labels = _labels([file.labels for file in files])
-    return Records(header, labels, Bulk((len(labels["id"]), *first.bulk.shape[1:-1], longest), batches))
+    is_stored = all(file.bulk.extents and file.bulk.shape[-1] == longest for file in files)
+    extents = tuple(extent for file in files for extent in file.bulk.extents if is_stored)
+    return Records(header, labels, Bulk((len(labels["id"]), *first.bulk.shape[1:-1], longest), batches, extents))
 
 
 def run_of(header: Header) -> tuple[Any, ...]:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from bltools.chance import SPLITS, Draws, settle_seed
+from bltools.chance import SPLITS, settle_seed
 from bltools.errors import InputError, choice
 from bltools.signals.noise import SnrSpec
 from bltools.signals.sources import Names, Signals
@@ -41,15 +41,15 @@ class Dataset(torch.utils.data.Dataset):
         self._stored: Mapped | None = None
         if is_scene(source):
             assert not isinstance(source, Records)
-            self._simulator, self._header, self._draws = prepare(source, records, (1, 1), seed, "cpu")
+            self._simulator, self._header, self._draws = prepare(source, records, (1, 1), seed)
             self._signals, self.seed, splits = Signals(signals), self._draws.seed, self._draws.splits()
         elif signals or duration or records:
             raise InputError("signals, duration and records are for a scene; clips already have them")
         else:
             assert not isinstance(source, dict)
             clips = load_records(source, "clips")
-            self._stored, self._header, self._labels = Mapped(clips), clips.header, clips.labels
-            self.seed, splits = settle_seed(seed), clips.labels.get("split", Draws(0, clips.labels["id"]).splits())
+            self._stored, self._header, self._labels = Mapped(clips.bulk), clips.header, clips.labels
+            self.seed, splits = settle_seed(seed), clips.splits
         self._rows = np.flatnonzero(splits == choice("split", split, SPLITS)) if split else np.arange(len(splits))
         self.mics, self.sample_rate = self._header.mics, self._header.sample_rate
 
@@ -59,10 +59,10 @@ class Dataset(torch.utils.data.Dataset):
     def __getitem__(self, index: int) -> dict[str, Any]:
         rows = self._rows[[index]]
         if self._stored:
-            audio = self._stored.array[rows]
+            audio = self._stored[rows[0]][None]
             clips = Records(self._header, take(self._labels, rows), Bulk(audio.shape, lambda: iter([audio])))
         else:
-            responses = simulate(self._simulator, self._header, self._draws[rows], 1)
+            responses = simulate(self._simulator, self._header, self._draws[rows])
             clips = mix(responses, signals=self._signals, duration=self.duration, seed=self.seed, threads=1)
         if self.snr is not None:
             clips = augment(clips, snr=self.snr, noise=self.noise, seed=self.seed, threads=1)

@@ -17,7 +17,7 @@ from bltools.signals.activity import above_pauses
 from bltools.signals.speakers import assign_splits
 from bltools.storage import recordings
 from bltools.storage.audio import audio_files, resample
-from bltools.storage.files import Columns, Header, Location, Records, take
+from bltools.storage.files import Columns, Header, Location, Records, check_finite, take
 from bltools.storage.hdf5 import Bulk
 from bltools.storage.recordings import Recording
 from bltools.storage.tables import UNITS, Table, number, read_truth
@@ -78,8 +78,7 @@ def from_table(
     for stretch in stretches:
         times, powers = [], []
         for time, audio in pieces(stretch):
-            if not np.isfinite(audio).all():
-                raise InputError(f"{stretch.recording.name} holds NaN or infinite samples")
+            check_finite(audio, stretch.recording.name)
             times.append(time)
             powers.append(audio.var(axis=1).mean())
             longest = max(longest, audio.shape[1] / stretch.recording.sample_rate)

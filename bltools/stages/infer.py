@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from bltools.devices import network_device
 from bltools.localize.estimator import Sources
 from bltools.models.network import torch_threads
 from bltools.models.saved import Learnt, open_model
 from bltools.stages.locate import Audio, Reading, locate, options_of
+from bltools.stages.workers import mapper
 from bltools.storage.files import Location, Model, Predictions, Rows
 
 
@@ -21,6 +21,7 @@ def infer(
     arch: str | None = None,
     sources: int | str = 1,
     threads: int | None = None,
+    scheduler: str | None = None,
     device: str = "auto",
     **reading: Any,
 ) -> Predictions:
@@ -31,8 +32,10 @@ def infer(
     """
     how, stored = Reading(**reading), open_model(model)
     name = "builtin" if model == "builtin" else stored.config.get("arch", "")
-    method = Learnt(stored, name, network_device(device), Sources.parse(sources), arch)
-    made = locate(audio, method, how, threads, stored.header.mics if method.needs_every_mic else None)
+    method = Learnt(stored, name, device, Sources.parse(sources), arch)
+    made = locate(
+        audio, method, how, mapper(threads, scheduler), stored.header.mics if method.needs_every_mic else None
+    )
 
     def parts() -> Iterator[Rows]:
         # Each batch has a thread of its own, which is faster than sharing each small operation.

@@ -5,7 +5,8 @@ import os
 import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
-from itertools import repeat
+from functools import partial
+from itertools import chain, groupby, repeat
 from pathlib import Path
 from typing import Any, Literal, cast
 
@@ -14,13 +15,23 @@ import numpy as np
 from bltools.errors import InputError, within
 from bltools.geometry.arrays import Array
 from bltools.localize.estimator import Estimates, Method
-from bltools.localize.runner import Runner
+from bltools.localize.runner import Piece, Runner
 from bltools.localize.truth import window_labels
-from bltools.localize.windows import BATCH_VALUES, PIECE_SECONDS, Windows, pieces, slide
-from bltools.parallel import ordered_map
+from bltools.localize.windows import BATCH_VALUES, PIECE_SECONDS, pieces, slide
+from bltools.parallel import Mapper
 from bltools.stages.cat import cat
 from bltools.storage import recordings
-from bltools.storage.files import Columns, Header, Location, Predictions, Records, Rows, holds_hdf5, load_records
+from bltools.storage.files import (
+    Columns,
+    Header,
+    Location,
+    Predictions,
+    Records,
+    Rows,
+    check_finite,
+    holds_hdf5,
+    load_records,
+)
 from bltools.storage.recordings import Recording
 
 Audio = Location | Sequence[Location] | Records | np.ndarray
@@ -54,7 +65,7 @@ class Reading:
 
 
 def locate(
-    audio: Audio, method: Method, reading: Reading, threads: int | None, own_mics: np.ndarray | None = None
+    audio: Audio, method: Method, reading: Reading, spread: Mapper, own_mics: np.ndarray | None = None
 ) -> Predictions:
     """`own_mics` is the array to assume for a recording when the user names none."""
     array = None
@@ -65,11 +76,11 @@ def locate(
     assumed = array or (None if own_mics is None else Array(own_mics))
     source = _open(audio, reading, assumed)
     if isinstance(source, Records):
-        made = _locate_clips(source, array, method, reading, threads)
+        made = _locate_clips(source, array, method, reading, spread)
     elif assumed is None:
         raise InputError(f"{source[0].name} is a recording; give its array, as in --array uma8 or --array mics.csv")
     else:
-        made = _locate_recordings(source, assumed, method, reading, threads)
+        made = _locate_recordings(source, assumed, method, reading, spread)
     geometry = (Path(reading.array),) if isinstance(reading.array, str | os.PathLike) else ()
     return replace(made, header=replace(made.header, inputs=made.header.inputs + geometry))
 
@@ -103,9 +114,7 @@ def _open(audio: Audio, reading: Reading, array: Array | None) -> Records | list
     return recordings.from_paths([Path(name) for name in names])
 
 
-def _locate_clips(
-    clips: Records, array: Array | None, method: Method, reading: Reading, threads: int | None
-) -> Predictions:
+def _locate_clips(clips: Records, array: Array | None, method: Method, reading: Reading, spread: Mapper) -> Predictions:
     header, (_, available, samples) = clips.header, clips.bulk.shape
     if array is None:
         for channel in reading.channels or ():
@@ -123,78 +132,92 @@ def _locate_clips(
     runner.estimator(size)
     step = max(1, BATCH_VALUES // (len(channels) * size))
 
-    def tasks() -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+    def tasks() -> Iterator[_Task]:
+        rate = header.sample_rate
         for rows, batch in clips.batches():
+            check_finite(batch[:, channels] if len(channels) < available else batch, header.name, ids[rows[0] :])
             windows = np.lib.stride_tricks.sliding_window_view(batch, size, axis=2)
             for first in range(0, len(rows) * len(starts), step):
                 clip, which = np.divmod(np.arange(first, min(first + step, len(rows) * len(starts))), len(starts))
-                yield rows[clip], starts[which], windows[clip[:, None], channels, starts[which, None]]
-
-    def work(task: tuple[np.ndarray, np.ndarray, np.ndarray]) -> Rows:
-        rows, firsts, windows = task
-        labels = window_labels(clips.labels, rows, firsts / header.sample_rate, size / header.sample_rate)
-        return _rows(labels, _run(runner, windows, header.name, channels), reading.min_confidence or 0)
+                labels = window_labels(clips.labels, rows[clip], starts[which] / rate, size / rate)
+                yield _Task(labels, windows[clip[:, None], channels, starts[which, None]], rate, header.name, channels)
 
     described = replace(header, mics=array.mics - array.mics.mean(axis=0))
-    return Predictions(described, method.name, lambda: ordered_map(work, tasks(), threads), len(clips) * len(starts))
+    work, ids = partial(_estimate, {header.sample_rate: runner}, reading.min_confidence or 0), clips.labels["id"]
+    return Predictions(described, method.name, lambda: spread(work, tasks()), len(clips) * len(starts))
 
 
 def _locate_recordings(
-    sources: list[Recording], array: Array, method: Method, reading: Reading, threads: int | None
+    sources: list[Recording], array: Array, method: Method, reading: Reading, spread: Mapper
 ) -> Predictions:
     maps = [array.channel_map(source.channels, reading.channels, source.name) for source in sources]
     runners = {rate: Runner(method, array.mics, rate) for rate in {source.sample_rate for source in sources}}
     least = method.min_confidence if reading.min_confidence is None else reading.min_confidence
     is_live = any(source.is_live for source in sources)
 
-    def rows(index: int, middles: np.ndarray, estimates: Estimates) -> Rows:
+    lengths = [0] * len(sources)
+
+    def labels(index: int, middles: np.ndarray) -> Columns:
         source, count = sources[index], len(middles)
-        labels = {"id": np.full(count, index), "record": np.full(count, source.name)}
-        return _rows(labels | {"time": middles / source.sample_rate}, estimates, least)
+        return {
+            "id": np.full(count, index),
+            "record": np.full(count, source.name),
+            "time": middles / source.sample_rate,
+        }
 
-    def whole(index: int) -> Rows:
-        source, length = sources[index], 0
-        size = PIECE_SECONDS * source.sample_rate
+    def blocks(index: int, size: int) -> Iterator[np.ndarray]:
+        lengths[index] = 0
+        for block in sources[index].blocks(repeat(size)):
+            lengths[index] += block.shape[1]
+            yield block[maps[index]]
 
-        def blocks() -> Iterator[np.ndarray]:
-            nonlocal length
-            for block in source.blocks(repeat(size)):
-                length += block.shape[1]
-                yield block[maps[index]]
-
-        estimates = runners[source.sample_rate].run_pieces(pieces(blocks(), size), source.name, maps[index])
-        return rows(index, np.array([length / 2]), estimates)
-
-    def tasks(seconds: float) -> Iterator[tuple[int, Windows]]:
+    def long_tasks() -> Iterator[tuple[int, int, Piece | None]]:
         for index, source in enumerate(sources):
+            size = PIECE_SECONDS * source.sample_rate
+            plan = runners[source.sample_rate].plan(pieces(blocks(index, size), size), source.name, maps[index])
+            yield from ((index, source.sample_rate, piece) for piece in chain(plan, [None]))  # silence gets a row too
+
+    def wholes() -> Iterator[Rows]:
+        for (index, rate), own in groupby(spread(partial(_gather, runners), long_tasks()), lambda task: task[:2]):
+            estimates = runners[rate].conclude(piece for _, _, piece in own if piece)
+            yield _rows(labels(index, np.array([lengths[index] / 2])), estimates, least)
+
+    def tasks(seconds: float) -> Iterator[_Task]:
+        for index, (source, channels) in enumerate(zip(sources, maps, strict=True)):
             windows = None
-            for windows in slide(source, maps[index], *reading.size_and_hop(seconds, source.sample_rate)):
-                yield index, windows
+            for windows in slide(source, channels, *reading.size_and_hop(seconds, source.sample_rate)):
+                yield _Task(labels(index, windows.middles), windows.audio, source.sample_rate, source.name, channels)
             if windows is None:
                 raise InputError(f"{source.name} holds no samples")
 
-    def work(task: tuple[int, Windows]) -> Rows:
-        index, windows = task
-        source = sources[index]
-        return rows(index, windows.middles, _run(runners[source.sample_rate], windows.audio, source.name, maps[index]))
-
     def parts() -> Iterator[Rows]:
         if reading.window == "all":
-            return ordered_map(whole, range(len(sources)), threads)
-        # Threads work ahead, which would hold a live result back until later windows have come.
-        return ordered_map(work, tasks(reading.window or RECORDING_WINDOW), 1 if is_live else threads)
+            return wholes()
+        # Working ahead would hold a live result back until later windows have come.
+        work = partial(_estimate, runners, least)
+        return (map if is_live else spread)(work, tasks(reading.window or RECORDING_WINDOW))
 
     paths = tuple(path for source in sources for path in source.paths)
     header = Header("clips", sources[0].sample_rate, array.mics, (), sources[0].name, paths)
     return Predictions(header, method.name, parts, is_live=is_live)
 
 
-def _run(runner: Runner, windows: np.ndarray, name: str, channels: list[int]) -> Estimates:
-    count = round(windows.shape[2] / (PIECE_SECONDS * runner.sample_rate))
-    if count < 2:
-        return runner.run(windows, name, channels)
-    each = [asdict(runner.run_pieces(np.array_split(window, count, axis=1), name, channels)) for window in windows]
-    return Estimates(**{key: np.concatenate([one[key] for one in each]) for key in each[0]})
+@dataclass(frozen=True)
+class _Task:
+    labels: Columns
+    windows: np.ndarray
+    rate: int
+    name: str
+    channels: list[int]
+
+
+def _estimate(runners: dict[int, Runner], least: float, task: _Task) -> Rows:
+    return _rows(task.labels, runners[task.rate].run(task.windows, task.name, task.channels), least)
+
+
+def _gather(runners: dict[int, Runner], task: tuple[int, int, Piece | None]) -> tuple[int, int, Piece | None]:
+    index, rate, piece = task
+    return index, rate, piece and runners[rate].gather(piece)
 
 
 def _rows(labels: Columns, estimates: Estimates, least: float) -> Rows:

@@ -10,6 +10,7 @@ from bltools.chance import Draws, settle_seed
 from bltools.errors import InputError, unknown, within
 from bltools.storage.files import Columns, Location, Model, Predictions, Records, Rows, load, take
 from bltools.storage.hdf5 import Bulk, batch_size
+from bltools.storage.mapped import Mapped
 from bltools.storage.tables import number
 
 ORDERS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
@@ -51,9 +52,9 @@ def select(
     bulk = stored.bulk
 
     def batches() -> Iterator[np.ndarray]:
-        if bulk.location:
-            wanted, step = np.flatnonzero(kept), batch_size(bulk.shape[1:])
-            yield from (bulk.read(wanted[start : start + step]) for start in range(0, len(wanted), step))
+        if bulk.extents:
+            wanted, step, mapped = np.flatnonzero(kept), batch_size(bulk.shape[1:]), Mapped(bulk)
+            yield from (mapped.read(wanted[start : start + step]) for start in range(0, len(wanted), step))
         else:
             yield from (batch[kept[at]] for at, batch in stored.batches() if kept[at].any())
 

@@ -1,6 +1,9 @@
 """Where training gets its clips: from a file, or from a scene that is simulated as training goes."""
 
-from typing import Any
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, cast
 
 import numpy as np
 
@@ -12,6 +15,7 @@ from bltools.errors import InputError
 from bltools.models.batches import Clips
 from bltools.signals.noise import SnrSpec
 from bltools.signals.sources import Names, Signals
+from bltools.stages.cat import cat
 from bltools.stages.mix import mix
 from bltools.stages.rir import simulate
 from bltools.storage.files import Header, Location, Records, holds_hdf5, load_records, take
@@ -21,6 +25,8 @@ WINDOWS_PER_ROOM = (3, 6)
 """For long windows, each with a signal of its own, and for short ones."""
 
 SPARE_SECONDS = 0.3
+USED = re.compile(r"id|split|fingerprint|snr|turns|path_time|(path_)?(azimuth|elevation|distance)")
+"""The labels that training reads. The others of millions of records would fill the memory."""
 
 
 class StoredSupply:
@@ -33,7 +39,8 @@ class StoredSupply:
         azimuth = labels["azimuth"].reshape(len(records), -1)
         self.sources = azimuth.shape[1]
         self.header, self.seed = records.header, seed
-        self.labels = {"snr": np.full(len(records), np.inf), "split": Draws(0, labels["id"]).splits()} | labels
+        self.labels = {"snr": np.full(len(records), np.inf)} | labels
+        self.labels["split"] = records.splits
         self.longest = records.bulk.shape[2]
         self.steepest = float(np.abs(np.nan_to_num(labels.get("elevation", 0))).max())
         has_source = ~np.isnan(azimuth).all(axis=1)
@@ -41,7 +48,7 @@ class StoredSupply:
         for split, rows in self.rows.items():
             if not len(rows):
                 raise InputError(f"{name} has no records in the {split} split; make at least ten")
-        self.clips_on_disk = Mapped(records)
+        self.clips_on_disk = Mapped(records.bulk)
 
     @property
     def fingerprints(self) -> np.ndarray:
@@ -54,12 +61,8 @@ class StoredSupply:
         # Validation takes its records in turn, so that it repeats none before it has had all.
         picks = index * count + np.arange(count)
         rows = members[(Draws(self.seed, picks).bits("row") if split == "train" else picks) % len(members)]
-        return Clips(
-            [self.clips_on_disk.array[row] for row in rows],
-            take(self.labels, rows),
-            self.header.mics,
-            self.header.sample_rate,
-        )
+        audio, header = [self.clips_on_disk[row] for row in rows.tolist()], self.header
+        return Clips(audio, take(self.labels, rows), header.mics, header.sample_rate, header.name)
 
 
 class SimulatedSupply:
@@ -68,14 +71,18 @@ class SimulatedSupply:
     longest = None
     fingerprints = np.zeros(0, np.uint64)
 
-    def __init__(self, source: Any, signals: Names, interferers: Names, sir: SnrSpec | None, seed: int | None) -> None:
+    def __init__(
+        self, source: Any, signals: Names, interferers: Names, sir: SnrSpec | None, seed: int | None, spare_seed: int
+    ) -> None:
         self.scene, data, files = load_scene(source)
         if self.scene.moves or self.scene.sources.has(*SourceSpec.TIMES):
             raise InputError("the scene changes over time; make clips of it with bl rir | bl mix, and train on those")
         self.sources = self.scene.sources.most
         self.signals, self.interferers, self.sir = Signals(signals), Signals(interferers) if interferers else None, sir
-        self.seed = settle_seed(self.scene.seed if seed is None else seed)
-        self.draws_arrays = self.scene.array.random is not None
+        self.seed, self.draws_arrays = (
+            settle_seed(seed, self.scene.seed, spare_seed),
+            self.scene.array.random is not None,
+        )
         self.simulator = Simulator(self.scene.with_array_drawn(self.seed))
         header = Header("rirs", self.scene.sample_rate, self.simulator.mics)
         header = header.after("rir", "rirs", files, scene=data, seed=self.seed)
@@ -100,7 +107,7 @@ class SimulatedSupply:
         tried = Draws(self.seed, np.arange(200 + 40 * records)).bits(split, index) >> 24
         draws = Draws(self.seed, tried.astype(np.int64) + (1 << 40))
         draws = draws[np.flatnonzero(draws.splits() == split)[:records]]
-        responses = simulate(simulator, Header("rirs", rate, simulator.mics), draws, threads=1)
+        responses = simulate(simulator, Header("rirs", rate, simulator.mics), draws)
         made = mix(
             responses,
             signals=self.signals,
@@ -111,7 +118,7 @@ class SimulatedSupply:
             seed=self.seed,
             threads=1,
         )
-        return Clips(list(made.array()), made.labels, made.header.mics, rate)
+        return Clips(list(made.array()), made.labels, made.header.mics, rate, "the simulation")
 
 
 AnySupply = SimulatedSupply | StoredSupply
@@ -121,9 +128,13 @@ def is_scene(data: Location | Records | dict[str, Any]) -> bool:
     return isinstance(data, dict) or not (isinstance(data, Records) or holds_hdf5(data))
 
 
-def open_supply(data: Any, signals: Names, interferers: Names, sir: SnrSpec | None, seed: int | None) -> AnySupply:
-    if is_scene(data):
-        return SimulatedSupply(data, signals, interferers, sir, seed)
+def open_supply(
+    data: Sequence[Any], signals: Names, interferers: Names, sir: SnrSpec | None, seed: int | None, spare_seed: int
+) -> AnySupply:
+    if len(data) == 1 and is_scene(data[0]):
+        return SimulatedSupply(data[0], signals, interferers, sir, seed, spare_seed)
     if signals or interferers:
         raise InputError("--signals is for training on a scene; clips already have their sound")
-    return StoredSupply(load_records(data, "clips"), settle_seed(seed))
+    files = (load_records(source, "clips") for source in data)
+    slim = (replace(file, labels={k: v for k, v in file.labels.items() if USED.fullmatch(k)}) for file in files)
+    return StoredSupply(cast(Records, cat(*slim)), settle_seed(seed, spare_seed))

@@ -4,7 +4,7 @@ import logging
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
@@ -20,14 +20,16 @@ from bltools.models.phase_cnn import PhaseCnn
 from bltools.models.plugged import USUAL_FRAME, find, is_plugged
 from bltools.models.saved import ARCHITECTURES, build, open_model, restore
 from bltools.models.steered import Steered
-from bltools.models.training import Limits, Status, fit
+from bltools.models.supervised import Supervised
+from bltools.models.team import Team
+from bltools.models.training import Limits, Status
 from bltools.signals import sensors
 from bltools.signals.ambience import Ambience
 from bltools.signals.noise import Snr, SnrSpec
-from bltools.stages.cat import cat
+from bltools.stages.course import Course
 from bltools.stages.supplies import AnySupply, open_supply
 from bltools.storage.files import Location, Model, Records
-from bltools.storage.output import Output, checkpoint
+from bltools.storage.output import Output
 
 log = logging.getLogger(__name__)
 
@@ -53,6 +55,7 @@ def train(
     steps: int | None = None,
     max_time: float | None = None,
     output: Location | Output | None = None,
+    resume: bool = False,
     report: Callable[[Status], None] = lambda status: None,
     seed: int | None = None,
     threads: int | None = None,
@@ -61,15 +64,18 @@ def train(
 ) -> Model:
     """Train on files of clips, or on a scene that is simulated with `signals` as training goes.
 
-    The weights with the least validation loss are kept, and written to `output` if that is given.
+    The weights with the least validation loss are kept, and written to `output` if that is given. A run
+    that was stopped can then `resume`. Under torchrun, each process adds a batch of its own to each step.
     """
     within("--workers", workers, 0, 256)
     sensors.check_mismatch(gain_error, phase_error)
     levels, place = None if snr is None else Snr.parse(snr), network_device(device)
-    start = None if init is None else open_model(init)
-    supply = open_supply(
-        data[0] if len(data) == 1 else cat(*cast(tuple[Location, ...], data)), signals, interferers, sir, seed
-    )
+    team, start = Team.join(place), None if init is None else open_model(init)
+    course = Course(output, resume, team)
+    if team.size > 1 and any(source == "-" for source in data):
+        raise InputError("processes cannot share standard input; name the files or the scene to train on")
+    steps, max_time = course.stops(steps, max_time)
+    supply = open_supply(data, signals, interferers, sir, seed, course.spare_seed)
     header, seed = supply.header, supply.seed
 
     named = arch if not arch or is_plugged(arch) else choice("architecture", arch, ARCHITECTURES)
@@ -82,26 +88,27 @@ def train(
     ambiences = [Ambience(kind, len(header.mics)) for kind in ([noise] if isinstance(noise, str) else noise)]
     corruption = Corruption(levels, ambiences, gain_error, phase_error)
     inputs = [path for ambience in ambiences for path in ambience.paths] + list(start.header.inputs if start else ())
-    options = {"snr": snr, "noise": noise, "gain_error": gain_error, "phase_error": phase_error, "steps": steps}
-    header = header.after(
-        "train", "model", inputs, **options, max_time=max_time, init=start and start.header.history, seed=seed
-    )
-    file = None if output is None else Output.at(output)
-    if file:
-        file.check(header.inputs, 8 * sum(parameter.numel() for parameter in network.parameters()))
+    options: dict[str, Any] = {
+        "snr": snr,
+        "noise": noise,
+        "gain_error": gain_error,
+        "phase_error": phase_error,
+        "steps": steps,
+    }
+    options |= {"max_time": max_time, "init": start and start.header.history, "seed": seed}
+    header = header.after("train", "model", inputs, **options, **{"processes": team.size} if team.size > 1 else {})
 
     seen = np.union1d(supply.fingerprints, start.seen) if start else np.unique(supply.fingerprints)
-    training, validation = (Batches(supply, regimen, corruption, seed, split) for split in ("train", "validation"))
-    limits = Limits.of(steps, max_time, regimen.steps)
-    with torch_threads(threads), checkpoint(file) as so_far, seeded(seed):
-        for result in fit(network.to(place), training, validation, limits, workers, report):
-            curves = {name: np.array(values) for name, values in result.curves.items()}
-            model = Model(header, {"arch": arch, **network.config}, result.weights, curves, seen)
-            if so_far:
-                model.save(so_far)
-        log.warning("mean validation error: %.1f° after %d steps", result.error, curves["step"][-1])
-        if file:
-            model.save(file)
+    batches = Batches(supply, regimen, corruption, seed, rank=team.rank)
+    blank, limits = (
+        Model(header, {"arch": arch, **network.config}, {}, {}, seen),
+        Limits.of(steps, max_time, regimen.steps),
+    )
+    with torch_threads(threads), seeded(seed):
+        model = course.run(blank, lambda: Supervised(network.to(place), batches, limits, workers, team), limits, report)
+    if team.leads:
+        error = model.curves["validation_error"][model.curves["validation_loss"].argmin()]
+        log.warning("mean validation error: %.1f° after %d steps", error, model.curves["step"][-1])
     return model
 
 

@@ -5,7 +5,7 @@ import os
 import sys
 import zlib
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +18,7 @@ from bltools.geometry.arrays import centred
 from bltools.storage import hdf5
 from bltools.storage.acoular import is_time_data
 from bltools.storage.hdf5 import Bulk, Contents
+from bltools.storage.limits import check_label_bytes, check_shape
 from bltools.storage.output import Output
 from bltools.version import VERSION
 
@@ -25,7 +26,6 @@ Columns = dict[str, np.ndarray]
 Location = str | os.PathLike[str]
 """A path, or `-` for standard input or output."""
 
-MAX_RECORDS = 10_000_000
 MAKERS = {"rirs": "bl rir", "clips": "bl mix", "predictions": "bl infer or bl baseline", "model": "bl train"}
 
 
@@ -50,6 +50,19 @@ class Header:
         steps = [own for step in self.history for own in step.get("parts", [[step]])[0]]
         return next((step[option] for step in reversed(steps) if option in step), None)
 
+    def changes(self, earlier: "Header") -> dict[str, str]:
+        """How the commands that make this differ from those that made `earlier`: a sentence for each option."""
+        now, then = (json.loads(json.dumps(header.history, default=str)) for header in (self, earlier))
+        if (now[:-1], len(now)) != (then[:-1], len(then)) or not np.array_equal(self.mics, earlier.mics):
+            return {"input": "its input or array was another"}
+        return {
+            name: f"its {name} was {was}, and is now {value}"
+            if len(f"{was}{value}") < 80
+            else f"its {name} was another"
+            for name in now[-1] | then[-1]
+            if (value := now[-1].get(name)) != (was := then[-1].get(name))
+        }
+
     def expect(self, kind: str) -> None:
         if self.kind != kind:
             raise InputError(f"{self.name} holds {self.kind}, but this needs {kind}, which {MAKERS[kind]} makes")
@@ -61,15 +74,14 @@ class Stored:
     def contents(self) -> Contents:
         raise NotImplementedError
 
-    def save(self, output: Location | Output) -> None:
+    def save(self, output: Location | Output, resumable: bool = False) -> None:
         """Write to an HDF5 file. An existing one is replaced only when the new one is whole."""
         output = Output.at(output)
         output.check(self.header.inputs)
         size, chunks = hdf5.encode(self.contents())
         output.check((), size)
-        with output.open() as stream:
-            for chunk in chunks:
-                stream.write(chunk)
+        with output.open(resumable) as stream:
+            stream.writelines(chunks)
 
     def _pack(self, groups: dict[str, Columns], bulk: Bulk | None = None, **attributes: str) -> Contents:
         header = self.header
@@ -93,6 +105,10 @@ class Records(Stored):
     def __len__(self) -> int:
         return self.bulk.shape[0]
 
+    @property
+    def splits(self) -> np.ndarray:
+        return self.labels["split"] if "split" in self.labels else Draws(0, self.labels["id"]).splits()
+
     def array(self) -> np.ndarray:
         """All the records, in memory."""
         whole = np.empty(self.bulk.shape, np.float32)
@@ -109,24 +125,24 @@ class Records(Stored):
                 yield start + first + np.arange(len(part)), part
             start += len(batch)
 
-    def copies(self, count: int, record_shape: tuple[int, ...]) -> Iterator[tuple[np.ndarray, list[np.ndarray]]]:
-        """For a stage that makes `count` records of this shape from each: its row numbers and their sources."""
+    def copies(self, count: int, record_shape: tuple[int, ...]) -> Iterator[tuple[slice, list[np.ndarray]]]:
+        """For a stage that makes `count` records of this shape from each: its rows, and the source of each.
+
+        Copies have the very same object as their source, which is therefore pickled once.
+        """
         step = hdf5.batch_size(record_shape)
         for rows, batch in self.batches():
-            for first in range(0, len(rows) * count, step):
-                made = np.arange(first, min(first + step, len(rows) * count))
-                yield rows[0] * count + made, [batch[row] for row in made // count]
+            sources = [record for record in batch for _ in range(count)]
+            for first in range(0, len(sources), step):
+                part, start = sources[first : first + step], int(rows[0]) * count + first
+                yield slice(start, start + len(part)), part
 
     def copied_labels(self, count: int) -> Columns:
         """The labels of `count` copies of each record, each with an id of its own."""
-        if len(self) * count > MAX_RECORDS:
-            raise InputError(f"this makes {len(self) * count:,} records; the limit for a file is {MAX_RECORDS:,}")
+        check_shape("the result", (len(self) * count, *self.bulk.shape[1:]))
+        check_label_bytes("the result", count * sum(column.nbytes for column in self.labels.values()))
         labels = {name: np.repeat(column, count, axis=0) for name, column in self.labels.items()}
         return labels | {"id": (self.labels["id"][:, None] * count + np.arange(count)).ravel()}
-
-    def check_finite(self, row: int, record: np.ndarray) -> None:
-        if not np.isfinite(record).all():
-            raise InputError(f"{self.header.name}: record {self.labels['id'][row]} holds NaN or infinite samples")
 
     def contents(self) -> Contents:
         return self._pack({"labels": self.labels}, self.bulk)
@@ -176,10 +192,11 @@ class Model(Stored):
     weights: Columns
     curves: Columns
     seen: np.ndarray
+    state: Columns = field(default_factory=dict)  # in a checkpoint, all else that training needs to go on
 
     def contents(self) -> Contents:
         groups = {"weights": self.weights, "training": self.curves, "seen": {"fingerprint": self.seen}}
-        return self._pack(groups, config=json.dumps(self.config))
+        return self._pack(groups | {"state": self.state}, config=json.dumps(self.config))
 
 
 def from_arrays(audio: ArrayLike, mics: ArrayLike, rate: int, **labels: ArrayLike) -> Records:
@@ -223,7 +240,14 @@ def join(parts: list[Columns]) -> Columns:
     return joined
 
 
-def take(columns: Columns, rows: np.ndarray) -> Columns:
+def check_finite(records: np.ndarray, name: str, ids: np.ndarray | None = None) -> None:
+    """For several records, windows or channels, of the input `name`."""
+    if not np.isfinite(records).all():
+        row = next(row for row, record in enumerate(records) if not np.isfinite(record).all())
+        raise InputError(f"{name}{'' if ids is None else f': record {ids[row]}'} holds NaN or infinite samples")
+
+
+def take(columns: Columns, rows: np.ndarray | slice) -> Columns:
     return {name: column[rows] for name, column in columns.items()}
 
 
@@ -241,6 +265,10 @@ def load(source: Location | Records | Predictions | Model) -> Records | Predicti
         )
     else:
         name, path, contents = str(source), Path(source), hdf5.read_file(Path(source))
+    return unpack(contents, name, path)
+
+
+def unpack(contents: Contents, name: str, path: Path) -> Records | Predictions | Model:
     try:
         return _unpack(contents, name, path)
     except KeyError as error:
@@ -286,7 +314,9 @@ def _unpack(contents: Contents, name: str, path: Path) -> Records | Predictions 
     if kind == "model":
         seen = contents.datasets["seen/fingerprint"]
         config = json.loads(attributes["config"])
-        return Model(header, config, contents.group("weights"), contents.group("training"), seen)
+        return Model(
+            header, config, contents.group("weights"), contents.group("training"), seen, contents.group("state")
+        )
     if kind == "predictions":
         estimates = contents.group("estimates")
         _check_lengths(labels, count := len(estimates["azimuth"]), name)

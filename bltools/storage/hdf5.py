@@ -15,6 +15,8 @@ import h5py
 import numpy as np
 
 from bltools.errors import InputError
+from bltools.storage.limits import check_label_bytes, check_shape
+from bltools.storage.output import writing
 
 SIGNATURE = b"\x89HDF\r\n\x1a\n"
 SUFFIXES = (".h5", ".hdf5", ".hdf")
@@ -24,27 +26,25 @@ BATCH_BYTES = 3 << 20
 
 
 @dataclass(frozen=True)
+class Extent:
+    """So many raw records, one after another in a file."""
+
+    path: Path
+    offset: int
+    records: int
+
+
+@dataclass(frozen=True)
 class Bulk:
     """A float32 array that comes in batches along its first axis. No one changes a batch that it is given."""
 
     shape: tuple[int, ...]
     batches: Callable[[], Iterator[np.ndarray]]
-    location: tuple[Path, int] | None = None  # file and offset, if it can be memory-mapped
+    extents: tuple[Extent, ...] = ()  # where all of it lies on disk, if it does
 
     @property
     def nbytes(self) -> int:
         return 4 * math.prod(self.shape)
-
-    def read(self, rows: np.ndarray) -> np.ndarray:
-        """Some records, from its `location`."""
-        assert self.location
-        (path, offset), some = self.location, np.empty((len(rows), *self.shape[1:]), "<f4")
-        with path.open("rb", buffering=0) as stream:
-            for row, record in zip(rows.tolist(), some, strict=True):
-                stream.seek(offset + row * record.nbytes)
-                if stream.readinto(record.data.cast("B")) < record.nbytes:
-                    raise _damaged(str(path))
-        return some
 
 
 @dataclass(frozen=True)
@@ -80,18 +80,21 @@ def encode(contents: Contents) -> tuple[int, Iterator[memoryview]]:
             offset = dataset.id.get_offset()
             del dataset  # closing it flushes that element
             head.discarding = False
-    start = head.getvalue()
+    start = head.getbuffer()
     if bulk is not None:
         assert len(start) <= offset, "HDF5 put metadata after the big dataset"
-        start = start.ljust(offset, b"\0")
 
     def chunks() -> Iterator[memoryview]:
-        yield memoryview(start)
+        yield start
         if bulk is not None:
-            for batch in bulk.batches():
-                yield np.ascontiguousarray(batch, "<f4").data.cast("B")
+            yield memoryview(bytes(offset - len(start)))
+            yield from map(raw_bytes, bulk.batches())
 
-    return len(start) + (bulk.nbytes if bulk else 0), chunks()
+    return offset + bulk.nbytes if bulk else len(start), chunks()
+
+
+def raw_bytes(batch: np.ndarray) -> memoryview:
+    return np.ascontiguousarray(batch, "<f4").data.cast("B")
 
 
 class _Head(io.BytesIO):
@@ -121,13 +124,13 @@ def read_file(path: Path) -> Contents:
     return _read(lambda: h5py.File(path, "r", locking=False), str(path), lambda offset: _open_at(path, offset), path)
 
 
-def read_stream(stream: BinaryIO, name: str) -> Contents:
-    """Read the metadata now. The big dataset can be read once, as it arrives."""
+def read_stream(stream: BinaryIO, name: str, path: Path | None = None) -> Contents:
+    """Read the metadata now. The big dataset can be read once, as it arrives, and need not be all there yet."""
     spool = _Spool(stream)
     start = spool.read(len(SIGNATURE))
     if start != SIGNATURE:
         raise _foreign(name, start)
-    return _read(lambda: h5py.File(spool, "r"), name, spool.rest_from, None)
+    return _read(lambda: h5py.File(spool, "r"), name, spool.rest_from, path)
 
 
 def _foreign(name: str, start: bytes) -> InputError:
@@ -141,26 +144,19 @@ def _damaged(name: str) -> InputError:
 
 
 def _read(opened: Callable[[], h5py.File], name: str, raw: Callable[[int], BinaryIO], path: Path | None) -> Contents:
-    datasets: dict[str, np.ndarray] = {}
     try:
         with opened() as file:
             attributes = {key: v.decode() if isinstance(v, bytes) else v for key, v in file.attrs.items()}
             _check_version(attributes, name)
             bulk_name = BULK_NAMES.get(attributes["kind"])
-
-            def collect(key: str, item: Any) -> None:
-                if isinstance(item, h5py.Dataset) and key != bulk_name:
-                    data = np.asarray(item[()])
-                    is_text = h5py.check_string_dtype(item.dtype)
-                    datasets[key] = np.strings.decode(data.astype("S"), "utf-8") if is_text else data
-
-            file.visititems(collect)
             if bulk_name is None:
-                return Contents(attributes, datasets)
-            if bulk_name not in file:
-                raise InputError(f"{name} has no /{bulk_name}, which a {attributes['kind']} file needs")
-            dataset = file[bulk_name]
+                return Contents(attributes, _small_datasets(file, None, name))
+            dataset = file.get(bulk_name)
+            if not isinstance(dataset, h5py.Dataset) or dataset.ndim < 3 or dataset.dtype.kind not in "fiu":
+                raise InputError(f"{name} has no /{bulk_name} of records, mics and samples, which its kind needs")
             shape, offset = dataset.shape, dataset.id.get_offset() if dataset.dtype == "<f4" else None
+            check_shape(name, shape)
+            datasets = _small_datasets(file, bulk_name, name)
     except (OSError, KeyError, RuntimeError) as error:
         raise _damaged(name) from error
 
@@ -181,7 +177,22 @@ def _read(opened: Callable[[], h5py.File], name: str, raw: Callable[[int], Binar
         except OSError as error:
             raise _damaged(name) from error
 
-    return Contents(attributes, datasets, Bulk(shape, batches, (path, offset) if path and offset else None))
+    extents = (Extent(path.absolute(), offset, shape[0]),) if path and offset else ()
+    return Contents(attributes, datasets, Bulk(shape, batches, extents))
+
+
+def _small_datasets(file: h5py.File, bulk_name: str | None, name: str) -> dict[str, np.ndarray]:
+    items: dict[str, Any] = {}
+    file.visititems(items.__setitem__)
+    found = {key: item for key, item in items.items() if isinstance(item, h5py.Dataset) and key != bulk_name}
+    check_label_bytes(name, sum(item.nbytes for item in found.values()))
+    # No compression gains so much: the data were never written, and would be read as zeros.
+    if any(item.nbytes > 10_000 * item.id.get_storage_size() + (1 << 20) for item in found.values()):
+        raise _damaged(name)
+    datasets = {key: np.asarray(item[()]) for key, item in found.items()}
+    for key in (key for key, item in found.items() if h5py.check_string_dtype(item.dtype)):
+        datasets[key] = np.strings.decode(datasets[key].astype("S"), "utf-8", "replace")
+    return datasets
 
 
 def _check_version(attributes: dict[str, Any], name: str) -> None:
@@ -223,7 +234,8 @@ class _Spool(io.RawIOBase):
                 if self.position:  # HDF5 would take what is missing for zeros
                     raise OSError("the stream ended early")
                 break
-            self.kept.write(data)
+            with writing(f"to the temporary folder, {tempfile.gettempdir()}"):
+                self.kept.write(data)
         self.kept.seek(self.position)
         count = self.kept.readinto(view) or (0 if self.keeping else self.pipe.readinto(view))  # type: ignore[attr-defined]
         self.position += count
