@@ -13,7 +13,7 @@ from support import DISC, ROOM, SOLID, apart, clips, estimates, plane_wave, scen
 import bltools
 from bltools.geometry.arrays import circle, line
 from bltools.geometry.presets import PRESETS
-from bltools.models.saved import BUILT_IN
+from bltools.models.builtin import BUILT_IN
 from bltools.models.spectra import describe
 from bltools.models.steering import Steering
 

@@ -16,8 +16,8 @@ from bltools import InputError
 from bltools.geometry.arrays import circle
 from bltools.models import wavegan
 from bltools.models.adversarial import spectral_distance
+from bltools.models.batches import Batch
 from bltools.models.beamlearning import BeamLearning
-from bltools.models.network import Batch
 from bltools.models.optimiser import Optimiser
 from bltools.models.phase_cnn import PhaseCnn
 from bltools.signals import autoregressive

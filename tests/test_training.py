@@ -8,8 +8,7 @@ from support import DISC, FREE, LINE, ROOM, SOLID, apart, clips, estimates, plan
 import bltools
 from bltools import InputError
 from bltools.geometry.arrays import circle
-from bltools.models.batches import Batches, Corruption
-from bltools.models.network import Regimen
+from bltools.models.batches import Batches, Corruption, Regimen
 from bltools.parallel import process_map
 from bltools.signals.ambience import Ambience
 from bltools.signals.noise import Snr

@@ -175,7 +175,8 @@ def _draw_sources(
     for index, one in enumerate(spec.members):
         # The first is placed even where it is absent, since it probes the room.
         matters = (index < columns[f"{prefix}count"]) | (index == 0)
-        counter, pending, own = sampler.counter, matters, []
+        has_failed = np.any([np.zeros(len(centre), bool), *(faults for faults, _ in checks)], axis=0)
+        counter, pending, own = sampler.counter, matters & ~has_failed, []
         points[:, index] = points[:, 0]
         for attempt in range(ATTEMPTS_PER_SOURCE if index else 1):
             if attempt:  # listed values that are too close to an earlier source's give way to others

@@ -294,11 +294,12 @@ class Scene(Section):
         return {"source": self.sources} | ({"interferer": self.interferers} if self.interferers else {})
 
 
-def load_scene(source: Location | dict[str, Any]) -> tuple[Scene, dict[str, Any], list[Path]]:
-    """The scene, the data that it was made from, and the files that were read.
+LoadedScene = tuple[Scene, dict[str, Any], list[Path]]
+"""A scene, the data that it was made from, and the files that were read."""
 
-    A geometry file is found beside the scene file.
-    """
+
+def load_scene(source: Location | dict[str, Any]) -> LoadedScene:
+    """A geometry file is found beside the scene file."""
     if isinstance(source, dict):
         name, data, files = "the scene", source, []
     else:

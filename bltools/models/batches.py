@@ -9,17 +9,39 @@ import numpy as np
 from bltools.chance import Draws, digest
 from bltools.errors import InputError
 from bltools.localize.truth import window_labels
-from bltools.models.network import Batch, Regimen
 from bltools.scoring.matching import vectors
 from bltools.signals import sensors
 from bltools.signals.activity import frame_energy
 from bltools.signals.ambience import Ambience
 from bltools.signals.noise import Snr, add_noise
-from bltools.storage.files import Columns, check_finite
+from bltools.storage.files import Columns, Header, check_finite
 
 DEFAULT_SNR = Snr((5.0, np.inf), is_range=True)
 LOUD_ENOUGH = 0.05
 """A window is cut where a clip has at least this share of its highest power."""
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Windows (windows, mics, samples) from one array, and unit vectors (windows, sources, 3): NaN for no source."""
+
+    audio: np.ndarray
+    directions: np.ndarray
+    mics: np.ndarray
+    sample_rate: int
+    key: int = 0  # seeds whatever else the loss leaves to chance
+
+
+@dataclass(frozen=True)
+class Regimen:
+    """How an architecture is trained. Each step takes one of `shapes`: so many windows of so many samples."""
+
+    shapes: tuple[tuple[int, int], ...]
+    steps: int
+    learning_rate: float = 0.01
+    final_rate: float | None = None  # for a paper's plain Adam, which decays exponentially to this
+    sourceless: float = 0.0  # the share of windows that hold noise alone
+    keeps_pauses: bool = False  # windows are cut anywhere, and not only where a clip is loud
 
 
 @dataclass(frozen=True)
@@ -34,6 +56,15 @@ class Clips:
 
 
 class Supply(Protocol):
+    header: Header
+    sources: int  # the most in a record
+    draws_arrays: bool
+    longest: int | None  # the samples in a clip, unless they can be of any length
+
+    @property
+    def steepest(self) -> float:
+        """The degrees from the horizon of the source that is farthest from it."""
+
     def clips(self, split: str, index: int, count: int, samples: int) -> Clips:
         """For batch `index`: about `count` clips of the split, or fewer that are long enough to share."""
 

@@ -9,8 +9,9 @@ from torch.nn import functional
 
 from bltools.errors import InputError
 from bltools.geometry.directions import SOUND_SPEED, to_vectors
+from bltools.models.batches import Regimen
 from bltools.models.frames import FrameNetwork
-from bltools.models.network import Regimen, half_precision, mean
+from bltools.models.network import half_precision, mean
 
 SIZES = {"small": (1, 32), "medium": (1, 64), "paper": (3, 128)}
 """Filterbanks, and channels in each."""

@@ -9,7 +9,8 @@ from bltools.geometry.ambiguity import Ambiguity
 from bltools.geometry.arrays import describe
 from bltools.geometry.directions import angle_between
 from bltools.localize.estimator import Estimates, Sources
-from bltools.models.network import Batch, Network, mirrored
+from bltools.models.batches import Batch
+from bltools.models.network import Network, mirrored
 from bltools.storage.audio import resample
 
 TARGETS = ("one-hot", "gibbs")

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
@@ -11,30 +10,8 @@ import numpy as np
 import torch
 
 from bltools.localize.estimator import Estimator, Sources
+from bltools.models.batches import Batch, Regimen
 from bltools.parallel import thread_count
-
-
-@dataclass(frozen=True)
-class Batch:
-    """Windows (windows, mics, samples) from one array, and unit vectors (windows, sources, 3): NaN for no source."""
-
-    audio: np.ndarray
-    directions: np.ndarray
-    mics: np.ndarray
-    sample_rate: int
-    key: int = 0  # seeds whatever else the loss leaves to chance
-
-
-@dataclass(frozen=True)
-class Regimen:
-    """How an architecture is trained. Each step takes one of `shapes`: so many windows of so many samples."""
-
-    shapes: tuple[tuple[int, int], ...]
-    steps: int
-    learning_rate: float = 0.01
-    final_rate: float | None = None  # for a paper's plain Adam, which decays exponentially to this
-    sourceless: float = 0.0  # the share of windows that hold noise alone
-    keeps_pauses: bool = False  # windows are cut anywhere, and not only where a clip is loud
 
 
 class Network(torch.nn.Module):

@@ -7,7 +7,8 @@ from typing import Any
 import torch
 from torch.optim.adam import adam
 
-from bltools.models.network import Network, Regimen, has_bfloat16
+from bltools.models.batches import Regimen
+from bltools.models.network import Network, has_bfloat16
 
 
 class Adam:

@@ -7,8 +7,9 @@ import torch
 from torch import nn
 from torch.nn import functional
 
+from bltools.models.batches import Regimen
 from bltools.models.frames import FrameNetwork
-from bltools.models.network import Regimen, half_precision
+from bltools.models.network import half_precision
 
 FRAME_SECONDS = 0.016
 CHANNELS, HIDDEN = 64, 512

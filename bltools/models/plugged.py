@@ -9,8 +9,8 @@ import numpy as np
 import torch
 
 from bltools.errors import InputError
+from bltools.models.batches import Regimen
 from bltools.models.frames import FrameNetwork
-from bltools.models.network import Regimen
 
 USUAL_FRAME = 1024
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
@@ -16,16 +15,11 @@ from bltools.models.network import Network
 from bltools.models.phase_cnn import PhaseCnn
 from bltools.models.plugged import Plugged, find, is_plugged
 from bltools.models.steered import Steered
-from bltools.storage.files import Header, Location, Model, load_model
+from bltools.storage.files import Header, Model
 
 Module = TypeVar("Module", bound=torch.nn.Module)
 
 ARCHITECTURES = ("beamlearning", "phase-cnn", "steered")
-BUILT_IN = Path(__file__).with_name("builtin.h5")
-
-
-def open_model(source: Location | Model) -> Model:
-    return load_model(BUILT_IN if source == "builtin" else source)
 
 
 def build(arch: str, header: Header, **config: Any) -> Network:

@@ -19,7 +19,8 @@ from bltools.errors import InputError
 from bltools.geometry import arrays
 from bltools.geometry.directions import unit
 from bltools.localize.estimator import Sources
-from bltools.models.network import Batch, Network, Regimen, half_precision, mean
+from bltools.models.batches import Batch, Regimen
+from bltools.models.network import Network, half_precision, mean
 from bltools.models.spectra import FEATURES, FRAME_SECONDS, GROUP, Spectra, describe, stretched
 from bltools.models.steered_estimator import Answer, Heard, SteeredEstimator
 from bltools.models.steering import FACTS, HARMONICS, VIEWS, Steering, scan, whiten

@@ -10,8 +10,8 @@ import torch
 
 from bltools.geometry.ambiguity import Ambiguity
 from bltools.geometry.directions import unit
-from bltools.models.batches import Batches
-from bltools.models.network import Batch, Network, reseed
+from bltools.models.batches import Batch, Batches
+from bltools.models.network import Network, reseed
 from bltools.models.optimiser import Optimiser
 from bltools.models.team import Team
 from bltools.models.training import Limits

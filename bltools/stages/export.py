@@ -9,6 +9,7 @@ import numpy as np
 from bltools.errors import InputError, choice
 from bltools.geometry.directions import to_vectors
 from bltools.localize.truth import window_labels
+from bltools.models.builtin import open_model
 from bltools.storage import challenges, sofa
 from bltools.storage.acoular import write_time_data
 from bltools.storage.audio import write_audio
@@ -54,11 +55,7 @@ def export(
     form = choice(
         "format", format or (path.suffix[1:] if path.suffix.lower() in (".sofa", ".onnx") else "wav"), FORMATS
     )
-    if source == "builtin":
-        from bltools.models.saved import open_model
-
-        source = open_model("builtin")
-    stored = load(source)
+    stored = open_model("builtin") if source == "builtin" else load(source)
     header = stored.header
     if header.kind not in FORMATS[form]:
         fitting = " or ".join(name for name, kinds in FORMATS.items() if header.kind in kinds)

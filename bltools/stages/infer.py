@@ -7,9 +7,8 @@ from typing import Any
 import numpy as np
 
 from bltools.localize.estimator import Sources
-from bltools.models.network import torch_threads
-from bltools.models.saved import Learnt, open_model
-from bltools.stages.locate import Audio, Reading, locate, options_of
+from bltools.models.builtin import open_model
+from bltools.stages.locate import Audio, Reading, checked, locate, options_of
 from bltools.stages.workers import mapper
 from bltools.storage.files import Location, Model, Predictions, Rows
 
@@ -31,6 +30,10 @@ def infer(
     The label `seen` marks the records that the model trained or validated on.
     """
     how, stored = Reading(**reading), open_model(model)
+    audio = checked(audio, how)
+    from bltools.models.network import torch_threads
+    from bltools.models.saved import Learnt
+
     name = "builtin" if model == "builtin" else stored.config.get("arch", "")
     method = Learnt(stored, name, device, Sources.parse(sources), arch)
     made = locate(

@@ -5,7 +5,7 @@ import os
 import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from itertools import chain, groupby, repeat
 from pathlib import Path
 from typing import Any, Literal, cast
@@ -60,6 +60,14 @@ class Reading:
         if self.min_confidence is not None:
             within("--min-confidence", self.min_confidence, 0, 1)
 
+    @cached_property
+    def geometry(self) -> Array | None:
+        if self.array is None:
+            return None
+        from bltools.acoustics.array_spec import load_array
+
+        return load_array(self.array)
+
     def size_and_hop(self, seconds: float, rate: int) -> tuple[int, int]:
         return max(1, round(seconds * rate)), max(1, round((self.hop or seconds) * rate))
 
@@ -68,21 +76,25 @@ def locate(
     audio: Audio, method: Method, reading: Reading, spread: Mapper, own_mics: np.ndarray | None = None
 ) -> Predictions:
     """`own_mics` is the array to assume for a recording when the user names none."""
-    array = None
-    if reading.array is not None:
-        from bltools.acoustics.array_spec import load_array
-
-        array = load_array(reading.array)
-    assumed = array or (None if own_mics is None else Array(own_mics))
+    assumed = reading.geometry or (None if own_mics is None else Array(own_mics))
     source = _open(audio, reading, assumed)
     if isinstance(source, Records):
-        made = _locate_clips(source, array, method, reading, spread)
+        made = _locate_clips(source, reading.geometry, method, reading, spread)
     elif assumed is None:
         raise InputError(f"{source[0].name} is a recording; give its array, as in --array uma8 or --array mics.csv")
     else:
         made = _locate_recordings(source, assumed, method, reading, spread)
     geometry = (Path(reading.array),) if isinstance(reading.array, str | os.PathLike) else ()
     return replace(made, header=replace(made.header, inputs=made.header.inputs + geometry))
+
+
+def checked(audio: Audio, reading: Reading) -> Audio:
+    """Open what can be opened at once, so that a bad file is refused before a slow import. A pipe is not waited for."""
+    array, names = reading.geometry, [audio] if isinstance(audio, str | os.PathLike) else audio
+    if isinstance(names, Records | np.ndarray) or reading.raw or not all(map(os.path.isfile, names)):
+        return audio
+    source = _open(audio, reading, array)
+    return source if isinstance(source, Records) else audio
 
 
 def options_of(reading: Reading) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from typing import Any, cast
 import numpy as np
 
 from bltools.acoustics.layout import draw_layouts
-from bltools.acoustics.scene import SourceSpec, load_scene
+from bltools.acoustics.scene import LoadedScene, SourceSpec, load_scene
 from bltools.acoustics.simulator import Simulator
 from bltools.chance import Draws, digest, settle_seed
 from bltools.errors import InputError
@@ -41,7 +41,7 @@ class StoredSupply:
         self.header, self.seed = records.header, seed
         self.labels = {"snr": np.full(len(records), np.inf)} | labels
         self.labels["split"] = records.splits
-        self.longest = records.bulk.shape[2]
+        self.longest: int | None = records.bulk.shape[2]
         self.steepest = float(np.abs(np.nan_to_num(labels.get("elevation", 0))).max())
         has_source = ~np.isnan(azimuth).all(axis=1)
         self.rows = {s: np.flatnonzero((self.labels["split"] == s) & has_source) for s in ("train", "validation")}
@@ -68,21 +68,14 @@ class StoredSupply:
 class SimulatedSupply:
     """New records for every batch, and a new array if the scene draws arrays."""
 
-    longest = None
+    longest: int | None = None
     fingerprints = np.zeros(0, np.uint64)
 
-    def __init__(
-        self, source: Any, signals: Names, interferers: Names, sir: SnrSpec | None, seed: int | None, spare_seed: int
-    ) -> None:
-        self.scene, data, files = load_scene(source)
-        if self.scene.moves or self.scene.sources.has(*SourceSpec.TIMES):
-            raise InputError("the scene changes over time; make clips of it with bl rir | bl mix, and train on those")
+    def __init__(self, loaded: LoadedScene, signals: Names, interferers: Names, sir: SnrSpec | None, seed: int) -> None:
+        self.scene, data, files = loaded
         self.sources = self.scene.sources.most
         self.signals, self.interferers, self.sir = Signals(signals), Signals(interferers) if interferers else None, sir
-        self.seed, self.draws_arrays = (
-            settle_seed(seed, self.scene.seed, spare_seed),
-            self.scene.array.random is not None,
-        )
+        self.seed, self.draws_arrays = seed, self.scene.array.random is not None
         self.simulator = Simulator(self.scene.with_array_drawn(self.seed))
         header = Header("rirs", self.scene.sample_rate, self.simulator.mics)
         header = header.after("rir", "rirs", files, scene=data, seed=self.seed)
@@ -121,20 +114,28 @@ class SimulatedSupply:
         return Clips(list(made.array()), made.labels, made.header.mics, rate, "the simulation")
 
 
-AnySupply = SimulatedSupply | StoredSupply
-
-
 def is_scene(data: Location | Records | dict[str, Any]) -> bool:
     return isinstance(data, dict) or not (isinstance(data, Records) or holds_hdf5(data))
 
 
-def open_supply(
-    data: Sequence[Any], signals: Names, interferers: Names, sir: SnrSpec | None, seed: int | None, spare_seed: int
-) -> AnySupply:
+def open_data(data: Sequence[Any]) -> Records | LoadedScene:
     if len(data) == 1 and is_scene(data[0]):
-        return SimulatedSupply(data[0], signals, interferers, sir, seed, spare_seed)
-    if signals or interferers:
-        raise InputError("--signals is for training on a scene; clips already have their sound")
+        loaded = load_scene(data[0])
+        if loaded[0].moves or loaded[0].sources.has(*SourceSpec.TIMES):
+            raise InputError("the scene changes over time; make clips of it with bl rir | bl mix, and train on those")
+        Simulator(loaded[0].with_array_drawn(0))  # which checks the limits
+        return loaded
     files = (load_records(source, "clips") for source in data)
     slim = (replace(file, labels={k: v for k, v in file.labels.items() if USED.fullmatch(k)}) for file in files)
-    return StoredSupply(cast(Records, cat(*slim)), settle_seed(seed, spare_seed))
+    return cast(Records, cat(*slim))
+
+
+def open_supply(
+    opened: Records | LoadedScene, signals: Names, interferers: Names, sir: SnrSpec | None, *seeds: int | None
+) -> SimulatedSupply | StoredSupply:
+    """A scene's own seed comes second among the `seeds`."""
+    if not isinstance(opened, Records):
+        return SimulatedSupply(opened, signals, interferers, sir, settle_seed(seeds[0], opened[0].seed, *seeds[1:]))
+    if signals or interferers:
+        raise InputError("--signals is for training on a scene; clips already have their sound")
+    return StoredSupply(opened, settle_seed(*seeds))

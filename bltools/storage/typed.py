@@ -1,5 +1,6 @@
 """Text that people type, and YAML documents in it."""
 
+import re
 from pathlib import Path
 from typing import Any
 
@@ -48,7 +49,8 @@ def parse_yaml(text: str, name: str) -> Any:
         return mapping.pop("<<") | mapping if isinstance(mapping.get("<<"), dict) else mapping
 
     try:
-        root = yaml.compose(text, yaml.SafeLoader)
+        _check_extent(text)
+        root = yaml.compose(text, yaml.CSafeLoader)
         return plain(root, 0) if root else {}
     except RecursionError:
         raise InputError(
@@ -56,7 +58,17 @@ def parse_yaml(text: str, name: str) -> Any:
         ) from None
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else "?"
-        hint = "; indent with spaces, not tabs" if "\\t" in str(error.problem) else ""
+        hint = "; indent with spaces, not tabs" if re.search(r"(?m)^ *\t", text) else ""
         raise InputError(f"{name}, line {line}: not valid YAML: {error.problem}{hint}") from error
     except yaml.YAMLError as error:
         raise InputError(f"{name} is not valid YAML: {str(error).splitlines()[0]}") from error
+
+
+def _check_extent(text: str) -> None:
+    """Before anything is built, since libyaml's composer would overflow the stack."""
+    values = depth = 0
+    for event in yaml.parse(text, yaml.CSafeLoader):
+        values += isinstance(event, yaml.NodeEvent)
+        depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
+        if values > MAX_VALUES or depth > MAX_DEPTH:
+            raise RecursionError

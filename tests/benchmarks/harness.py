@@ -43,6 +43,11 @@ def seconds(work, repeats=1):
     return float(np.median(times))
 
 
+def drain(records):
+    for _ in records.batches():
+        pass
+
+
 def scene_file(scene):
     Path("scene.yaml").write_text(yaml.safe_dump(scene))
     return "scene.yaml"
@@ -82,6 +87,7 @@ def main(sections, description, **folders):
     parser.add_argument("sections", nargs="*", help=", ".join(section.__name__ for section in sections))
     for name, text in folders.items():
         parser.add_argument(f"--{name}", type=lambda path: Path(path).resolve(), help=text)
+    parser.add_argument("--only", nargs="*", help="the commands to time, where a section times several")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)

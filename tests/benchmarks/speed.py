@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import peers
 import soundfile
-from harness import PAPER, PAPER_SETTINGS, ROOT, heading, made_speech, main, row, run, scene_file, seconds
+from harness import PAPER, PAPER_SETTINGS, ROOT, drain, heading, made_speech, main, row, run, scene_file, seconds
 
 import bltools
 from bltools.geometry.presets import PRESETS
@@ -19,11 +19,6 @@ BANDS = [0.31, 0.33, 0.36, 0.39, 0.42, 0.46, 0.5]  # 0.8 s at 125 Hz in the larg
 def speech(options):
     options.speech = options.speech or made_speech(Path("speech"))
     return options.speech
-
-
-def drain(records):
-    for _ in records.batches():
-        pass
 
 
 def paper(options):
