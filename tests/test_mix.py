@@ -23,11 +23,11 @@ from bltools.signals.speakers import speakers
     "device",
     [None, "cpu", pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU"))],
 )
-@given(taps=st.integers(1, 20000), samples=st.integers(1, 3000))
+@given(taps=st.integers(1, 20000), samples=st.integers(1, 3000) | st.integers(1, 30000))
 def test_convolution_is_that_of_scipy(taps, samples, device):
     generator = np.random.default_rng(taps)
     h, dry = (generator.standard_normal((2, 3, taps), "f4"), generator.standard_normal((2, taps - 1 + samples), "f4"))
-    convolver = Convolver(taps, samples, device)
+    convolver = Convolver(taps, samples, 2, device)
     expected = np.array([[signal.convolve(x, channel, "valid") for channel in r] for x, r in zip(dry, h, strict=True)])
     assert error_db(convolver.apply(convolver.transform(h), dry), expected) < -100
 

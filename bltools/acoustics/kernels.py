@@ -2,7 +2,8 @@
 
 They share one file because numba notices a change only in the file of the function that it has cached.
 Lengths are in points of the delay grid, so that a distance is also a delay. Unsigned indices spare numba
-its test for negative ones, which would keep the loops from being vectorised.
+its test for negative ones, which would keep the loops from being vectorised. Python's sum and max stand in for
+numpy's, whose compiled forms would make every start import scipy.linalg.
 """
 
 from typing import Any
@@ -76,13 +77,21 @@ _set_lanes = _vector_operation(LANES, adds=False)
 
 
 @compiled
+def _below(rising: np.ndarray, limit: float) -> int:
+    count = 0
+    for value in rising:
+        count += value < limit
+    return count
+
+
+@compiled
 def _mirror_axis(
     length: float, source: float, centre: float, reflection: np.ndarray, reach: float, gain: float
 ) -> Axis:
     """`reflection` is (2, bands), for the walls at 0 and at `length`."""
     first = last = 0
-    if reflection.any():
-        round_trip = min(max(np.abs(reflection[0] * reflection[1]).max(), 1e-9), 1 - 1e-6)
+    if max(np.abs(reflection).ravel()):
+        round_trip = min(max(max(np.abs(reflection[0] * reflection[1])), 1e-9), 1 - 1e-6)
         audible = 2 * int(np.log(1e-9) / np.log(round_trip)) + 1
         first, last = max(int((centre - reach) // length), -audible), min(int((centre + reach) // length), audible)
     count, bands = last - first + 1, reflection.shape[1]
@@ -117,12 +126,12 @@ def lay_out(
     """
     order = np.argsort(-size) if is_box else np.arange(3)
     moved, turned = np.empty(mics.shape, np.float32), patterns.astype(np.float32)
-    emitted, centre = source_pattern.astype(np.float32), mics.sum(axis=0) / len(mics)
+    emitted, centre = source_pattern.astype(np.float32), [sum(mics[:, k]) / len(mics) for k in range(3)]
     for place, k in enumerate(order):
         emitted[1 + place] = source_pattern[1 + k]
         for m in range(len(mics)):
             moved[m, place], turned[m, 1 + place] = (mics[m, k] - centre[k]) * scale, patterns[m, 1 + k]
-    reach = limit + np.sqrt((moved**2).sum(axis=1).max())
+    reach = limit + np.sqrt(max([sum(mic**2) for mic in moved]))
     x, y, z = [
         _mirror_axis(size[k] * scale, source[k] * scale, centre[k] * scale, reflection[k], reach, gain)
         for k, gain in zip(order, (1.0, 1.0, scale / (4 * np.pi)))  # noqa: B905 - numba's zip has no `strict`
@@ -177,7 +186,7 @@ def add_images(
 def _add_lattice(lattice: Lattice, listening: Listening, table: np.ndarray, grid: np.ndarray) -> None:
     axes, reach, sure, faintest = lattice
     (xs, x_gains, x_peak, x_signs), (ys, y_gains, y_peak, y_signs), (zs, z_gains, z_peak, z_signs) = axes
-    lanes, nearest, is_directed = grid.shape[2], int(np.argmin(np.abs(zs))), listening[2][0] != 1
+    lanes, nearest, is_directed = grid.shape[2], _below(zs[:-1] + zs[1:], 0), listening[2][0] != 1
     room = BLOCK + len(zs) + LANES  # rows are written in whole vectors, past their ends
     images, walls = np.zeros((6, room), np.float32), np.empty((room, lanes), np.float32)
     flat_images, flat_walls, plane = images.reshape(-1), walls.reshape(-1), np.empty(lanes, np.float32)
@@ -299,10 +308,10 @@ def schroeder_time(response: np.ndarray) -> float:
     for n in range(len(response) - 1, -1, -1):
         total += np.float64(response[n]) ** 2
         energy[n] = -total
-    first = min(int(np.searchsorted(energy, -total * 10**-0.5)), len(energy) - 1)
-    last = int(np.searchsorted(energy, energy[first] * 1e-3))
+    first = min(_below(energy, -total * 10**-0.5), len(energy) - 1)
+    last = _below(energy, energy[first] * 1e-3)
     if last - first < 3:
         return 1.0
     times = np.arange(first, last, 1 + (last - first) // 400)
-    centred = times - times.mean()
-    return -6 * (centred**2).sum() / min((centred * np.log10(-energy[times])).sum(), -1e-9)
+    centred = times - (times[0] + times[-1]) / 2
+    return -6 * sum(centred**2) / min(sum(centred * np.log10(-energy[times])), -1e-9)

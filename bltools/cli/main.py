@@ -1,6 +1,7 @@
 """The `bl` command. A command's module imports its stage only when it runs, so that start-up stays short."""
 
 import contextlib
+import gc
 import importlib
 import logging
 import os
@@ -58,6 +59,8 @@ def main() -> None:
         if not hasattr(error, "format_message"):  # typer exports no base class for its usage errors
             raise
         _fail(name, f"{error.format_message().rstrip('.')}; see {name} --help", 2)
+    finally:
+        gc.freeze()  # or Python's exit would search all that was imported for garbage, which can take half a second
 
 
 def _fail(name: str, message: str, status: int = 1) -> NoReturn:

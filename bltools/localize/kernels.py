@@ -12,6 +12,8 @@ POWER, MUSIC = range(2)
 TILE = 384
 """Directions beamed at a time: few enough to stay in the first-level cache."""
 
+LANES = 32
+
 
 @compiled
 def phasors(lags: np.ndarray, k: int, real: np.ndarray, imaginary: np.ndarray) -> None:
@@ -40,7 +42,7 @@ def scan(
     """
     (windows, bins, _, mics), n = vectors.shape, uintp(lags.shape[2])
     scores, sharing = np.zeros((windows, lags.shape[2]), np.float32), windows // len(lags)
-    a_re, a_im, turn_re, turn_im = np.empty((4, mics, lags.shape[2]), np.float32)
+    a_re, a_im, turn_re, turn_im = [np.empty((mics, lags.shape[2]), np.float32) for _ in range(4)]
     row, beam = np.empty(lags.shape[2], np.float32), np.empty((2, TILE), np.float32)
     for group in range(len(lags)):
         for m in range(mics):
@@ -98,44 +100,57 @@ def _beam_power(
 
 @compiled
 def leading_vectors(snapshots: np.ndarray) -> np.ndarray:
-    """(..., 1, mics): the leading eigenvector of the covariance of each (..., snapshots, mics), or zeros.
+    """(windows, bins, 1, mics): the leading eigenvector of the covariance of each (snapshots, mics), or zeros.
 
-    The small Gram matrix of the snapshots is squared until one direction is left.
+    The small Gram matrix of the snapshots is squared until one direction is left. Bins go innermost, as vector lanes.
     """
-    count, mics = snapshots.shape[-2:]
-    flat = snapshots.reshape(-1, count, mics)
-    out = np.zeros((len(flat), mics), np.complex64)
-    gram, squared = np.empty((2, count, count), np.complex64)
-    for b in range(len(flat)):
-        trace = _gram(flat[b], gram)
-        if trace <= 0:
-            continue
+    (windows, bins, count, mics), lanes = snapshots.shape, -(-snapshots.shape[1] // LANES) * LANES
+    out, rows = np.zeros((windows, bins, 1, mics), np.complex64), np.zeros((count, mics, 2, lanes), np.float32)
+    gram, squared = [np.empty((count, count, 2, lanes), np.float32) for _ in range(2)]
+    for w in range(windows):
+        for f in range(bins):
+            for k in range(count):
+                for m in range(mics):
+                    rows[k, m, 0, f], rows[k, m, 1, f] = snapshots[w, f, k, m].real, snapshots[w, f, k, m].imag
+        _unit_gram(rows, gram)
         for _ in range(12):
-            gram *= np.float32(1) / trace
-            trace = _gram(gram, squared)
+            purity = _unit_gram(gram, squared)
             gram, squared = squared, gram
-            if trace > 0.9995:
+            if purity > 0.9995:
                 break
-        best = 0
-        for k in range(count):
-            if gram[k, k].real > gram[best, best].real:
-                best = k
-        for k in range(count):
+        for f in range(bins):
+            best, power = 0, np.float32(1e-30)
+            for k in range(count):
+                best = k if gram[k, k, 0, f] > gram[best, best, 0, f] else best
             for m in range(mics):
-                out[b, m] += gram[best, k] * flat[b, k, m]
-        out[b] *= np.float32(1) / np.sqrt(_gram(out[b : b + 1], squared))
-    return out.reshape((*snapshots.shape[:-2], 1, mics))
+                for k in range(count):
+                    out[w, f, 0, m] += complex(gram[best, k, 0, f], gram[best, k, 1, f]) * snapshots[w, f, k, m]
+                power += out[w, f, 0, m].real ** 2 + out[w, f, 0, m].imag ** 2
+            for m in range(mics):
+                out[w, f, 0, m] *= np.float32(1) / np.sqrt(power)
+    return out
 
 
 @compiled
-def _gram(rows: np.ndarray, out: np.ndarray) -> np.float32:
-    """Put rows · rowsᴴ into `out`, and give its trace."""
-    trace = np.float32(0)
+def _unit_gram(rows: np.ndarray, out: np.ndarray) -> np.float32:
+    """Put rows · rowsᴴ, over its trace, into `out`. Both are (rows, columns, 2, lanes). Gives the least trace but 0."""
+    lanes, tiny = uintp(rows.shape[3]), np.float32(1e-30)
+    trace, re, im = [np.zeros(rows.shape[3], np.float32) for _ in range(3)]
+    for part in rows.reshape(-1, rows.shape[3]):
+        for g in range(lanes):
+            trace[g] += part[g] ** 2
+    scale, least = np.float32(1) / (trace + tiny), np.float32(1)
     for i in range(len(rows)):
         for j in range(i + 1):
-            total = np.complex64(0)
+            re[:], im[:] = 0, 0
             for k in range(uintp(rows.shape[1])):
-                total += rows[i, k] * rows[j, k].conjugate()
-            out[i, j], out[j, i] = total, total.conjugate()
-        trace += out[i, i].real
-    return trace
+                for g in range(lanes):
+                    re[g] += rows[i, k, 0, g] * rows[j, k, 0, g] + rows[i, k, 1, g] * rows[j, k, 1, g]
+                    im[g] += rows[i, k, 1, g] * rows[j, k, 0, g] - rows[i, k, 0, g] * rows[j, k, 1, g]
+            for g in range(lanes):
+                out[i, j, 0, g] = out[j, i, 0, g] = re[g] * scale[g]
+            for g in range(lanes):
+                out[j, i, 1, g], out[i, j, 1, g] = -im[g] * scale[g], im[g] * scale[g]
+    for g in range(lanes):
+        least = min(least, trace[g]) if trace[g] > tiny else least
+    return least

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from bltools.errors import within
-from bltools.geometry.directions import unit
 from bltools.scoring.matching import assign
 
 GATE = 3.5
@@ -70,9 +69,9 @@ class Track:
         self.strength *= math.exp(-seconds / MEMORY_SECONDS)
 
     def hear(self, direction: np.ndarray, variance: float, confidence: float, time: float) -> None:
-        x, y, _ = self.direction
-        level = unit(np.array([-y, x + 1e-12, 0]))
-        ways = np.stack([level, np.cross(self.direction, level)])
+        x, y, z = self.direction.tolist()
+        x += 1e-12
+        ways = np.array([[-y, x, 0], [-z * x, -z * y, x * x + y * y]]) / math.hypot(x, y)
         surprise, spread = ways @ direction, self.covariance[:, 0, 0]
         # The farther off an estimate is, the likelier that it is a bad one, so it counts less.
         variance *= max(1, (surprise**2 / (spread + variance)).sum() / 4)
@@ -84,7 +83,8 @@ class Track:
         self.confidence += confidence * (confidence - self.confidence) / (confidence + 2 * self.confidence)
 
     def _move(self, by: np.ndarray, velocity: np.ndarray) -> None:
-        self.direction = unit(self.direction + by)
+        moved = self.direction + by
+        self.direction = moved / math.sqrt(moved @ moved)
         self.velocity = velocity - (velocity @ self.direction) * self.direction
 
 
@@ -171,4 +171,7 @@ def _pair(tracks: list[Track], directions: np.ndarray, variances: np.ndarray, op
     apart = _apart(np.array([[track.direction] for track in tracks]), directions)
     usual = options.variance(np.array([[track.confidence] for track in tracks]))
     spread = np.array([[track.covariance[0, 0, 0]] for track in tracks]) + np.minimum(variances, 4 * usual)
-    return assign(np.where(apart**2 < GATE**2 * spread, apart**2 / spread + 2 * np.log(spread), np.nan)[None])[0]
+    is_near = apart**2 < GATE**2 * spread
+    if is_near.size == 1:
+        return is_near[0] - 1
+    return assign(np.where(is_near, apart**2 / spread + 2 * np.log(spread), np.nan)[None])[0]

@@ -13,7 +13,9 @@ from bltools.models.spectra import Spectra
 from bltools.models.steering import Steering
 
 LONGEST_SECONDS = 1.0
-BATCH_SECONDS = 2
+BATCH_SECONDS, BATCH_MICS = 2.0, 12
+"""A batch on a CPU has so much audio, or less where more microphones make its covariances large."""
+
 SAME_SOURCE = math.cos(math.radians(15))
 LEAST_SUPPORT = 0.1
 """With auto, a source in a long window needs this share of the weight that the first has."""
@@ -49,6 +51,7 @@ class SteeredEstimator:
         stretches = windows[..., : count * size].reshape(*windows.shape[:2], count, size).swapaxes(1, 2)
         flat = stretches.reshape(-1, windows.shape[1], size)
         seconds = BATCH_SECONDS if self.network.device.type == "cpu" else 64
+        seconds *= min(1, (BATCH_MICS / windows.shape[1]) ** 2)
         step = max(1, round(seconds * self.sample_rate / (size + 4 * self.spectra.size)))
         found = [self.search(self.network.tensor(flat[start : start + step])) for start in range(0, len(flat), step)]
         return torch.cat(found).double().cpu().numpy().reshape(len(windows), count, -1, 4)

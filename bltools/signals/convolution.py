@@ -1,5 +1,8 @@
 """The few samples of a long convolution that a clip needs."""
 
+import math
+from functools import lru_cache
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -11,32 +14,37 @@ def fast_size(least: int) -> int:
 
 
 class Convolver:
-    """Overlap-save with the response cut into blocks, whose spectra are summed before one short inverse FFT."""
+    """Overlap-save with the response cut into blocks and the clip into segments, so that every FFT is short."""
 
-    def __init__(self, taps: int, samples: int, torch_device: str | None = None) -> None:
+    def __init__(self, taps: int, samples: int, mics: int, torch_device: str | None = None) -> None:
         self.taps, self.samples, self.device = taps, samples, torch_device
-        count = -(-taps // max(3 * samples, 4096))
-        self.block = -(-taps // count)
-        self.size = fast_size(self.block + samples - 1)
+        self.block, self.segment = _quickest_cuts(taps, samples, mics)
+        self.size = fast_size(self.block + self.segment - 1)
         self.starts = range(0, taps, self.block)
 
     def transform(self, responses: np.ndarray) -> Any:
         """Prepare (..., mics, taps) for any number of calls to `apply`."""
-        blocks = np.zeros((*responses.shape[:-1], len(self.starts), self.size), np.float32)
+        blocks = np.zeros((*responses.shape[:-1], 1, len(self.starts), self.size), np.float32)
         for index, start in enumerate(self.starts):
             part = responses[..., start : start + self.block]
-            blocks[..., index, : part.shape[-1]] = part
+            blocks[..., 0, index, : part.shape[-1]] = part
         return self._spectra(blocks)
 
     def apply(self, transformed: Any, dry: np.ndarray) -> np.ndarray:
         """(..., mics, samples) for signals (..., taps - 1 + samples): the outputs that every tap takes part in."""
-        length = self.block + self.samples - 1
-        blocks = np.zeros((*dry.shape[:-1], 1, len(self.starts), self.size), np.float32)
-        for index, start in enumerate(self.starts):
-            part = dry[..., : dry.shape[-1] - start][..., -length:]
-            blocks[..., 0, index, length - part.shape[-1] : length] = part * self.size**0.5
-        summed = (transformed * self._spectra(blocks)).sum(-2)
+        length, lead = self.block + self.segment - 1, len(self.starts) * self.block - self.taps
+        firsts, scaled = range(0, self.samples, self.segment), dry * self.size**0.5
+        blocks = np.zeros((*dry.shape[:-1], 1, len(firsts), len(self.starts), self.size), np.float32)
+        for (row, first), (index, start) in product(enumerate(firsts), enumerate(self.starts)):
+            at = first + self.starts[-1] - start - lead
+            part = scaled[..., max(0, at) : at + length]
+            blocks[..., 0, row, index, max(0, -at) : max(0, -at) + part.shape[-1]] = part
+        spectra = self._spectra(blocks)
+        summed = transformed[..., 0, :] * spectra[..., 0, :]
+        for index in range(1, len(self.starts)):
+            summed += transformed[..., index, :] * spectra[..., index, :]
         wet = self._library().fft.irfft(summed, self.size, norm="ortho")[..., self.block - 1 : length]
+        wet = wet.reshape(*wet.shape[:-2], -1)[..., : self.samples]
         return wet if isinstance(wet, np.ndarray) else wet.cpu().numpy()
 
     def _spectra(self, blocks: np.ndarray) -> Any:
@@ -50,3 +58,21 @@ class Convolver:
         import torch
 
         return torch
+
+
+@lru_cache(64)
+def _quickest_cuts(taps: int, samples: int, mics: int) -> tuple[int, int]:
+    """The lengths of a block and of a segment. numpy transforms four rows at once, and slows outside the cache."""
+
+    def lengths(whole: int) -> list[int]:
+        counts = (1, 2, 3, 4, 5, 6, 8, 12, *(2**k for k in range(4, 18)))
+        return [-(-whole // count) for count in counts if count == 1 or whole >= 1024 * count]
+
+    def cost(cuts: tuple[int, int]) -> float:
+        size, blocks, segments = fast_size(sum(cuts) - 1), -(-taps // cuts[0]), -(-samples // cuts[1])
+        rows = sum(n + 1.2 * (n % 4) for n in (mics * blocks, blocks * segments, mics * segments))
+        return (
+            size * (rows * (1 + math.sqrt(size / 30_000)) + 0.6 * mics * blocks * segments) + 3000 * blocks * segments
+        )
+
+    return min(product(lengths(taps), lengths(samples)), key=cost)

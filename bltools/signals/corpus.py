@@ -125,9 +125,8 @@ class Corpus:
         if self._is_cut and frames >= SHORTEST_TO_CUT * rate:
             first, last = self._part(file, SPLITS.index(split))
         count = max(1, int((last - first) / (rate * max(PIECE_SECONDS, 2 * seconds)) + 0.5))
-        edges = np.linspace(first, last, count + 1).astype(int).tolist()
-        for index in generator.permutation(count):
-            if piece := self._piece(file, edges[index], edges[index + 1]):
+        for index in generator.permutation(count).tolist():
+            if piece := self._piece(file, *(first + (last - first) * k // count for k in (index, index + 1))):
                 return piece
         raise InputError(f"{self.folder / file} is silent or damaged in the part that {split} records use; remove it")
 

@@ -103,4 +103,5 @@ def _balanced(wet: np.ndarray, gains: np.ndarray, shares: np.ndarray) -> np.ndar
     if len(wet) > 1:
         levels = np.sqrt(power(wet) / np.maximum(shares, 1e-9)) * (shares > 0)
         gains = gains * np.divide(levels[(levels > 0).argmax()], levels, out=np.zeros_like(levels), where=levels > 0)
-    return np.tensordot(gains.astype(np.float32), wet, 1)
+        return np.tensordot(gains.astype(np.float32), wet, 1)
+    return wet[0] * np.float32(gains[0])

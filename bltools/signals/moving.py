@@ -16,10 +16,10 @@ class PathConvolver:
     delayed by as much as the true path is longer than its own at each moment, which also gives the Doppler shift.
     """
 
-    def __init__(self, taps: int, samples: int, step: float, torch_device: str | None) -> None:
+    def __init__(self, taps: int, samples: int, step: float, mics: int, torch_device: str | None) -> None:
         """`step` is the samples between points."""
         self.samples, self.step = samples, step
-        self.around = Convolver(taps, 2 * int(np.ceil(step)) + 1, torch_device)
+        self.around = Convolver(taps, 2 * int(np.ceil(step)) + 1, mics, torch_device)
 
     def apply(self, responses: np.ndarray, delays: np.ndarray, dry: np.ndarray) -> np.ndarray:
         """(mics, samples) from (points, mics, taps), their direct delays in samples, and `dry` as for a Convolver."""

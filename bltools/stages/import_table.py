@@ -1,6 +1,7 @@
 """Real recordings or measured responses, and a table of their directions, in; clips or rirs out."""
 
 import logging
+import zlib
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -192,7 +193,8 @@ def _labels(table: Table, stretches: list[_Stretch]) -> Columns:
 
 
 def fingerprint(recording: Recording) -> int:
-    return digest(next(recording.blocks(repeat(1 << 16))).tobytes(), recording.paths[0].stat().st_size)
+    start = np.ascontiguousarray(next(recording.blocks(repeat(1 << 16))).T)
+    return digest(zlib.crc32(start.data), float(start.sum()), recording.paths[0].stat().st_size)
 
 
 def splits_for(labels: Columns, prints: np.ndarray) -> Columns:

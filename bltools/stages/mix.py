@@ -78,8 +78,8 @@ def mix(
             labels[prefix + name] = np.where(gains[:, sources:] if prefix else gains[:, :sources], chosen, "")
     if others:
         labels["sir"] = ratio.draw(draws.uniform("sir"))
-    mover = None if times is None else PathConvolver(taps, samples, times[1] * rate, place)
-    mixer = Mixer(responses.header.name, rate, played, sources, onset, Convolver(taps, samples, place), mover)
+    mover = None if times is None else PathConvolver(taps, samples, times[1] * rate, mics, place)
+    mixer = Mixer(responses.header.name, rate, played, sources, onset, Convolver(taps, samples, mics, place), mover)
     cast = Cast(labels, choices, gains, labels["id"] // per_rir)
 
     def batches() -> Iterator[np.ndarray]:

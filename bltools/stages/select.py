@@ -54,7 +54,8 @@ def select(
     def batches() -> Iterator[np.ndarray]:
         if bulk.extents:
             wanted, step, mapped = np.flatnonzero(kept), batch_size(bulk.shape[1:]), Mapped(bulk)
-            yield from (mapped.read(wanted[start : start + step]) for start in range(0, len(wanted), step))
+            for start in range(0, len(wanted), step):
+                yield np.stack([mapped[row] for row in wanted[start : start + step].tolist()])
         else:
             yield from (batch[kept[at]] for at, batch in stored.batches() if kept[at].any())
 

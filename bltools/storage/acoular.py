@@ -10,6 +10,8 @@ from bltools.errors import InputError
 
 
 def is_time_data(path: Path) -> bool:
+    if not h5py.is_hdf5(path):
+        return False
     try:
         with h5py.File(path, "r", locking=False) as file:
             return "time_data" in file and "kind" not in file.attrs

@@ -2,7 +2,7 @@
 
 import shutil
 import tempfile
-from functools import lru_cache
+import weakref
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,8 @@ from bltools.storage.hdf5 import Bulk, Extent, raw_bytes
 from bltools.storage.output import check_space, writing
 
 OPEN_FILES = 64
+MAPPED_BYTES = 32 << 20
+"""Files are let go of after so many records' bytes, since the pages that were read count as a job's memory."""
 
 
 class Mapped:
@@ -22,26 +24,26 @@ class Mapped:
         if not bulk.extents:
             name = f"a copy of the input in the temporary folder, {tempfile.gettempdir()},"
             check_space(name, bulk.nbytes, shutil.disk_usage(tempfile.gettempdir()).free)
-            self._copy = tempfile.NamedTemporaryFile(prefix="bl-")  # noqa: SIM115 - lives with this object
+            copy = tempfile.NamedTemporaryFile(prefix="bl-")  # noqa: SIM115 - lives with this object
+            weakref.finalize(self, copy.close)
             with writing(name[:-1]):
-                self._copy.writelines(map(raw_bytes, bulk.batches()))
-                self._copy.flush()
-            self.extents = (Extent(Path(self._copy.name), 0, bulk.shape[0]),)
+                copy.writelines(map(raw_bytes, bulk.batches()))
+                copy.flush()
+            self.extents = (Extent(Path(copy.name), 0, bulk.shape[0]),)
         self.starts = np.cumsum([0, *(extent.records for extent in self.extents)])
-        self._maps = lru_cache(OPEN_FILES)(self._map)
+        self._maps: dict[int, np.ndarray] = {}
+        self._handed_out = 0
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Mapped, (Bulk(self.shape, tuple, self.extents),)  # type: ignore[arg-type]
 
     def __getitem__(self, row: int) -> np.ndarray:
         index = int(self.starts.searchsorted(row, "right")) - 1
-        return self._maps(index)[row - self.starts[index]]
-
-    def read(self, rows: np.ndarray) -> np.ndarray:
-        """A copy, which leaves no pages mapped."""
-        self._maps.cache_clear()
-        return np.stack([self[row] for row in rows.tolist()])
-
-    def _map(self, index: int) -> np.ndarray:
-        extent = self.extents[index]
-        return np.asarray(np.memmap(extent.path, "<f4", "r", extent.offset, (extent.records, *self.shape[1:])))
+        if self._handed_out > MAPPED_BYTES or len(self._maps) > OPEN_FILES:
+            self._maps, self._handed_out = {}, 0
+        if (whole := self._maps.get(index)) is None:
+            extent = self.extents[index]
+            shape = (extent.records, *self.shape[1:])
+            whole = self._maps[index] = np.asarray(np.memmap(extent.path, "<f4", "r", extent.offset, shape))
+        self._handed_out += whole[0].nbytes
+        return whole[row - self.starts[index]]

@@ -1,5 +1,6 @@
 """Recordings from an array, read block by block: files, one file for each microphone, or a live stream."""
 
+import atexit
 import io
 import re
 import shutil
@@ -17,6 +18,7 @@ import soundfile
 from bltools.errors import InputError, choice, within
 from bltools.storage.acoular import TimeData, is_time_data
 from bltools.storage.audio import audio_files, open_audio, read_block
+from bltools.storage.output import writing
 
 RAW_FORMATS = {
     "u8": ("PCM_U8", 1),
@@ -76,19 +78,16 @@ def from_paths(paths: Sequence[Path]) -> list[Recording]:
 def from_stream(stream: io.BufferedReader, name: str) -> Recording:
     """WAV is read as it arrives. Other formats cannot be, and are first copied to a temporary file."""
     if stream.peek(1)[:1] != b"R":
-        copy = tempfile.NamedTemporaryFile()  # noqa: SIM115 - the recording keeps it
-        shutil.copyfileobj(stream, copy)
-        copy.flush()
+        copy = tempfile.NamedTemporaryFile()  # noqa: SIM115 - the recording is read later
+        atexit.register(copy.close)
+        with writing(f"a copy of {name} to the temporary folder, {tempfile.gettempdir()}"):
+            shutil.copyfileobj(stream, copy)
+            copy.flush()
         try:
             stored = _from_files([Path(copy.name)])
         except InputError as error:
             raise InputError(f"{name} is neither HDF5 nor audio; for raw samples give --raw and --rate") from error
-
-        def blocks(sizes: Iterator[int]) -> Iterator[np.ndarray]:
-            with copy:
-                yield from stored.blocks(sizes)
-
-        return replace(stored, name=name, paths=(), blocks=blocks)
+        return replace(stored, name=name, paths=())
     try:
         layout, size = _wav_header(stream)
     except (struct.error, KeyError) as error:
