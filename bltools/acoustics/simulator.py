@@ -88,7 +88,8 @@ class Simulator:
             points = self._placements(layout.along_paths(self.scene, labels, row)) if moves else [still]
             for index, path in enumerate(zip(*points, strict=True)):
                 # One tail serves a whole path, so that its level does not dip between the points.
-                noise = cache(partial(self._tail_noise, room, labels, draws, row, index))
+                noise: response.Noise = partial(self._tail_noise, room, labels, draws, row, index)
+                noise = cache(noise) if moves else noise
                 responses = out[row, index] if moves else out[row, index, None]
                 for point, placement in enumerate(path):
                     if np.isnan(placement.source[0]):

@@ -24,18 +24,13 @@ def frame_energy(audio: np.ndarray, hop: int) -> np.ndarray:
     return np.einsum("cfn,cfn->f", frames, frames).astype(float)
 
 
-def active_start(energy: np.ndarray, hop: int, samples: int, earliest: int, generator: np.random.Generator) -> int:
-    """The first sample of an active stretch of so many `samples`: from `earliest` on, if there is one."""
-    width = max(1, samples // hop)
+def active_starts(energy: np.ndarray, hop: int, width: int) -> np.ndarray | range:
+    """The first samples of the active stretches of `width` frames, in order. In a signal no longer, any sample is."""
     if width >= len(energy):
-        return int(generator.integers(max(1, len(energy) * hop)))
+        return range(max(1, len(energy) * hop))
     sums = np.concatenate([[0], np.cumsum(energy)])
     power = sums[width:] - sums[:-width]
-    starts = np.flatnonzero(power >= ACTIVE * power.max()) * hop
-    late = starts[starts >= earliest]
-    # The late ones must not be so few that every clip repeats them.
-    starts = late if 3 * len(late) >= len(starts) else starts
-    return int(starts[generator.integers(len(starts))])
+    return np.flatnonzero(power >= ACTIVE * power.max()) * hop
 
 
 def above_pauses(powers: np.ndarray) -> np.ndarray:

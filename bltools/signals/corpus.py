@@ -4,14 +4,15 @@ import logging
 import math
 import threading
 from collections import OrderedDict
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from bltools.chance import SPLITS, Draws
 from bltools.errors import InputError
-from bltools.signals.activity import active_start, frame_energy, is_sound, voiced
+from bltools.signals.activity import active_starts, frame_energy, is_sound, voiced
 from bltools.signals.speakers import assign_splits, speakers
 from bltools.storage.audio import audio_files, open_audio, read_block, resample
 from bltools.storage.files import Columns, check_finite
@@ -47,6 +48,18 @@ class _Piece:
     rate: int
     hop: int
     energy: np.ndarray
+    _starts: dict[int, Any] = field(default_factory=dict)  # for the last length that was asked for
+
+    def start(self, samples: int, earliest: int, generator: np.random.Generator) -> int:
+        """The first sample of an active stretch of so many `samples`: from `earliest` on, if there is one."""
+        width = max(1, samples // self.hop)
+        if (starts := self._starts.get(width)) is None:
+            self._starts.clear()
+            starts = self._starts[width] = active_starts(self.energy, self.hop, width)
+        early = 0 if isinstance(starts, range) else int(starts.searchsorted(earliest))
+        # The late ones must not be so few that every clip repeats them.
+        early *= 3 * early <= 2 * len(starts)
+        return int(starts[early + generator.integers(len(starts) - early)])
 
 
 class Corpus:
@@ -109,7 +122,7 @@ class Corpus:
         piece = self._draw_piece(file, split, span.samples / span.rate, generator)
         ratio = piece.rate / span.rate
         lead, active, rest = (math.ceil(n * ratio) for n in (span.before, span.active, span.active + span.after))
-        start = active_start(piece.energy, piece.hop, active, lead, generator)
+        start = piece.start(active, lead, generator)
         margin = 0 if ratio == 1 else round(RESAMPLER_MARGIN * piece.rate)
         first, last = start - lead - margin, start + rest + margin
         if first >= 0 and last <= piece.audio.shape[1]:

@@ -23,6 +23,6 @@ def mismatch(audio: np.ndarray, decibels: np.ndarray, degrees: np.ndarray) -> np
 
 
 def clipped(audio: np.ndarray, decibels: float) -> np.ndarray:
-    """Cut off all channels at one level, so many decibels below the clip's peak."""
-    limit = np.abs(audio).max() * 10 ** (-decibels / 20)
+    """Cut off all channels of (..., mics, samples) at one level, so many decibels below the clip's peak."""
+    limit = np.abs(audio).max(axis=(-2, -1), keepdims=True) * 10 ** (-decibels / 20)
     return audio.clip(-limit, limit)

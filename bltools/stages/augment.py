@@ -10,9 +10,12 @@ from bltools.errors import InputError, within
 from bltools.signals import sensors
 from bltools.signals.ambience import Ambience
 from bltools.signals.noise import Snr, SnrSpec, add_noise
-from bltools.stages.workers import mapper
+from bltools.stages.workers import Workers
 from bltools.storage.files import Columns, Header, Location, Records, check_finite, load_records, take
 from bltools.storage.hdf5 import Bulk
+
+CACHED = 1 << 16
+"""Noise is added to about so many samples at a time."""
 
 
 def augment(
@@ -37,7 +40,7 @@ def augment(
     within("--clip", clip, 0, 60, " dB below the peak")
     if snr is None and (noise != "white" or not (gain_error or phase_error or clip)):
         raise InputError("say how much noise to add, as in --snr 10; or give --gain-error, --phase-error or --clip")
-    levels, seed, spread = None if snr is None else Snr.parse(snr), settle_seed(seed), mapper(threads, scheduler)
+    levels, seed, workers = None if snr is None else Snr.parse(snr), settle_seed(seed), Workers(threads, scheduler)
 
     source = load_records(clips, "clips")
     shape, copies = source.bulk.shape[1:], levels.copies if levels else 1
@@ -57,7 +60,8 @@ def augment(
     plan = {"id": labels["id"] // copies, "present": present, "snr": labels["snr"], "split": splits}
 
     def batches() -> Iterator[np.ndarray]:
-        return spread(spoiler, ((take(plan, rows), draws[rows], own) for rows, own in source.copies(copies, shape)))
+        tasks = ((take(plan, rows), draws[rows], own) for rows, own in source.copies(copies, shape))
+        return workers.mapper(shape[0] * shape[1])(spoiler, tasks)
 
     options = {"snr": snr, "noise": str(noise), "gain_error": gain_error, "phase_error": phase_error, "clip": clip}
     header = source.header.after("augment", "clips", ambience.paths, **options, seed=seed)
@@ -74,14 +78,13 @@ class _Spoiler:
 
     def __call__(self, task: tuple[Columns, Draws, list[np.ndarray]]) -> np.ndarray:
         (plan, draws, clips), source = task, self.source
-        out = np.empty((len(clips), *clips[0].shape), np.float32)
+        out, noisy = np.stack(clips), np.flatnonzero(plan["snr"] < plan["present"])
+        check_finite(out, source.name, plan["id"])
         make_noise, _ = self.ambience.plan(source.mics, source.sample_rate, out.shape[2], draws, plan["split"])
-        for row, audio in enumerate(clips):
-            check_finite(audio[None], source.name, plan["id"][row:])
-            if plan["snr"][row] < plan["present"][row]:
-                audio = add_noise(audio, make_noise(row), plan["snr"][row], plan["present"][row])
-            if self.gain_error or self.phase_error:
-                errors = draws.generator(row, "mismatch").standard_normal((2, len(audio)))
-                audio = sensors.mismatch(audio, self.gain_error * errors[0], self.phase_error * errors[1])
-            out[row] = sensors.clipped(audio, self.clip) if self.clip else audio
-        return out
+        for rows in np.array_split(noisy, min(len(noisy), out.size // CACHED + 1)) if len(noisy) else ():
+            noise = np.stack([make_noise(row) for row in rows.tolist()])
+            out[rows] = add_noise(out[rows], noise, plan["snr"][rows], plan["present"][rows])
+        for row, audio in enumerate(out if self.gain_error or self.phase_error else ()):
+            errors = draws.generator(row, "mismatch").standard_normal((2, len(audio)))
+            out[row] = sensors.mismatch(audio, self.gain_error * errors[0], self.phase_error * errors[1])
+        return sensors.clipped(out, self.clip) if self.clip else out

@@ -7,7 +7,7 @@ from bltools.geometry.directions import SOUND_SPEED
 from bltools.localize.classical import Classical
 from bltools.localize.estimator import Sources
 from bltools.stages.locate import Audio, Reading, locate, options_of
-from bltools.stages.workers import mapper
+from bltools.stages.workers import Workers
 from bltools.storage.files import Predictions
 
 
@@ -32,7 +32,7 @@ def baseline(
     """
     how = Reading(**reading)
     classical = Classical(method, band, nfft, Sources.parse(sources), search, sound_speed)
-    made = locate(audio, classical, how, mapper(threads, scheduler))
+    made = locate(audio, classical, how, Workers(threads, scheduler).mapper())
     options = {"band": band, "nfft": nfft, "search": search, "sources": sources, "sound_speed": sound_speed}
     header = made.header.after("baseline", "predictions", method=classical.name, **options, **options_of(how))
     return replace(made, header=header)

@@ -9,7 +9,7 @@ import numpy as np
 from bltools.localize.estimator import Sources
 from bltools.models.builtin import open_model
 from bltools.stages.locate import Audio, Reading, checked, locate, options_of
-from bltools.stages.workers import mapper
+from bltools.stages.workers import Workers
 from bltools.storage.files import Location, Model, Predictions, Rows
 
 
@@ -37,7 +37,7 @@ def infer(
     name = "builtin" if model == "builtin" else stored.config.get("arch", "")
     method = Learnt(stored, name, device, Sources.parse(sources), arch)
     made = locate(
-        audio, method, how, mapper(threads, scheduler), stored.header.mics if method.needs_every_mic else None
+        audio, method, how, Workers(threads, scheduler).mapper(), stored.header.mics if method.needs_every_mic else None
     )
 
     def parts() -> Iterator[Rows]:

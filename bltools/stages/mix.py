@@ -12,7 +12,7 @@ from bltools.signals.mixer import Cast, Mixer
 from bltools.signals.moving import PathConvolver
 from bltools.signals.noise import Snr, SnrSpec
 from bltools.signals.sources import Signals
-from bltools.stages.workers import mapper
+from bltools.stages.workers import Workers
 from bltools.storage.files import Columns, Location, Records, load_records
 from bltools.storage.hdf5 import Bulk
 
@@ -45,7 +45,7 @@ def mix(
     if duration is not None and samples is not None:
         raise InputError("give either --duration or --samples")
     within("--per-rir", per_rir, 1, 100_000)
-    seed, place, spread = settle_seed(seed), simulation_device(device), mapper(threads, scheduler)
+    seed, place, workers = settle_seed(seed), simulation_device(device), Workers(threads, scheduler)
     wanted = signals if isinstance(signals, Signals) else Signals(signals, pauses=pauses)
     unwanted = interferers if isinstance(interferers, Signals) else Signals(interferers or "noise")
     ratio = Snr.parse(10 if sir is None else sir, "--sir")
@@ -84,7 +84,7 @@ def mix(
 
     def batches() -> Iterator[np.ndarray]:
         copies = responses.copies(per_rir, (mics, max(samples, taps // 4)))
-        return spread(mixer, ((cast[rows], own) for rows, own in copies))
+        return workers.mapper(mics * (taps + samples) // 2)(mixer, ((cast[rows], own) for rows, own in copies))
 
     options = {"signals": wanted.names, "samples": samples, "per_rir": per_rir, "onset": onset, "seed": seed}
     if wanted.pauses != "avoid":

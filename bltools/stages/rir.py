@@ -15,7 +15,7 @@ from bltools.chance import Draws, settle_seed
 from bltools.devices import simulation_device
 from bltools.errors import InputError, within
 from bltools.parallel import Mapper
-from bltools.stages.workers import mapper
+from bltools.stages.workers import Workers
 from bltools.storage.files import Columns, Header, Location, Records, load_records, take
 from bltools.storage.hdf5 import Bulk, batch_size
 from bltools.storage.limits import MAX_RECORDS
@@ -44,14 +44,14 @@ def rir(
     i-th of n consecutive parts, counted from 1. With an `output` they are written at once, and a run that was
     stopped can `resume`.
     """
-    spread, target = mapper(threads, scheduler), None if output is None else Output.at(output)
+    workers, target = Workers(threads, scheduler), None if output is None else Output.at(output)
     if resume and not (target and target.is_file):
         raise InputError("--resume needs the file that was being written, as in -o rirs.h5")
     stopped = next(unfinished(target), None) if target and resume else None
     earlier = stopped.records if stopped else _finished(target) if target and resume else None
     spare_seed = earlier.header.latest("seed") if earlier else None
     simulator, header, draws = prepare(scene, records, shard, seed, device, spare_seed)
-    changes = header.changes(earlier.header) if earlier else {}
+    changes, spread = header.changes(earlier.header) if earlier else {}, workers.mapper(math.prod(simulator.shape))
 
     def rendered(labels: Columns, first: int) -> Iterator[np.ndarray]:
         for batch in _render(simulator, labels, draws, spread, first):

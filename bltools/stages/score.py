@@ -33,7 +33,7 @@ def score(
 
     Class metrics are for so many `classes`, or for a classifier's own. `bootstrap` resamples give 95% intervals.
     Records that any model in the comparison trained or validated on are left out for all, unless `include_seen`.
-    The shards of one run count as one file. `report` names an HTML page to write.
+    The shards of one run count as one file, whatever their seeds. `report` names an HTML page to write.
     """
     within("--threshold", threshold, 0, 180, " degrees")
     within("--classes", 2 if classes is None else classes, 2, 3600)
@@ -107,8 +107,11 @@ class Scored:
 def compared(predictions: Sequence[Location | Predictions], include_seen: bool) -> dict[str, tuple[Predictions, Rows]]:
     """Each file and its labelled rows, under its method's name; with the file's too, where methods are the same."""
     runs: dict[object, list[Predictions]] = {}
+    met: Counter[object] = Counter()
     for place, file in enumerate(map(load_predictions, predictions)):
-        runs.setdefault(repr(run_of(file.header)) if shard_of(file.header)[1] > 1 else place, []).append(file)
+        (index, count), steps = shard_of(file.header), [step | {"seed": None} for step in run_of(file.header)]
+        met[run := (repr(steps), count), index] += 1  # a shard that comes again belongs to another run
+        runs.setdefault((run, met[run, index]) if count > 1 else place, []).append(file)
     files = [cast(Predictions, cat(*shards)) for shards in runs.values()]
     tables = [file.rows() for file in files]
     for file, table in zip(files, tables, strict=True):

@@ -68,10 +68,7 @@ def encode(contents: Contents) -> tuple[int, Iterator[memoryview]]:
     with h5py.File(head, "w") as file:
         file.attrs.update({"format_version": FORMAT_VERSION, **contents.attributes})
         for name, data in contents.datasets.items():
-            if data.dtype.kind == "U":
-                text = np.strings.encode(data, "utf-8", "backslashreplace")
-                data = text.astype(h5py.string_dtype("utf-8", max(text.itemsize, 1)))
-            file[name] = data
+            file[name] = _encoded(data) if data.dtype.kind == "U" else data
         if bulk is not None:
             dataset = file.create_dataset(BULK_NAMES[file.attrs["kind"]], bulk.shape, "<f4", fill_time="never")
             file.flush()
@@ -95,6 +92,24 @@ def encode(contents: Contents) -> tuple[int, Iterator[memoryview]]:
 
 def raw_bytes(batch: np.ndarray) -> memoryview:
     return np.ascontiguousarray(batch, "<f4").data.cast("B")
+
+
+def _encoded(text: np.ndarray) -> np.ndarray:
+    """numpy's codecs take each string through Python. ASCII needs only a cast of its code points."""
+    width = int(np.strings.str_len(text).max(initial=1))
+    points = np.ascontiguousarray(text, f"U{width}").view(np.uint32)
+    is_ascii = points.max(initial=0) < 128
+    data = (
+        points.astype(np.uint8).view(f"S{width}") if is_ascii else np.strings.encode(text, "utf-8", "backslashreplace")
+    )
+    return data.view(h5py.string_dtype("utf-8", data.itemsize)).reshape(text.shape)
+
+
+def _decoded(data: np.ndarray) -> np.ndarray:
+    points = np.ascontiguousarray(data).view(np.uint8)
+    if points.max(initial=0) < 128:
+        return points.astype(np.uint32).view(f"U{data.itemsize}").reshape(data.shape)
+    return np.strings.decode(data, "utf-8", "replace")
 
 
 class _Head(io.BytesIO):
@@ -191,7 +206,7 @@ def _small_datasets(file: h5py.File, bulk_name: str | None, name: str) -> dict[s
         raise _damaged(name)
     datasets = {key: np.asarray(item[()]) for key, item in found.items()}
     for key in (key for key, item in found.items() if h5py.check_string_dtype(item.dtype)):
-        datasets[key] = np.strings.decode(datasets[key].astype("S"), "utf-8", "replace")
+        datasets[key] = _decoded(datasets[key].astype("S"))
     return datasets
 
 
