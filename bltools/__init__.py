@@ -30,12 +30,12 @@ if TYPE_CHECKING:
     from bltools.storage.files import Predictions as Predictions
     from bltools.storage.files import Records as Records
     from bltools.storage.files import from_arrays as from_arrays
-    from bltools.storage.files import load as load
+    from bltools.storage.loading import load as load
 
 COMMANDS = ["rir", "mix", "augment", "train", "infer", "baseline", "track", "score", "plot", "info", "array"]
 COMMANDS += ["import_", "export", "cat", "select", "synth"]
-_HOMES = {name: f"stages.{name}" for name in COMMANDS} | {"Dataset": "stages.dataset"}
-_HOMES |= dict.fromkeys(("load", "from_arrays", "Records", "Predictions", "Model"), "storage.files")
+_HOMES = {name: f"stages.{name}" for name in COMMANDS} | {"Dataset": "stages.dataset", "load": "storage.loading"}
+_HOMES |= dict.fromkeys(("from_arrays", "Records", "Predictions", "Model"), "storage.files")
 
 
 def __getattr__(name: str) -> Any:

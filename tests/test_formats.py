@@ -224,3 +224,9 @@ def test_real_sample_files(outside_data):
                 bltools.mix(rirs, signals=path)
         elif soundfile.info(path).frames > 100:
             assert bltools.mix(rirs, signals=path).array().std() > 1e-5, path
+
+
+def test_a_model_knows_its_records_after_they_have_been_wav_files(stored):
+    folder = bltools.export(bltools.select(stored / "clips.h5", records=(0, 20)), "wav")
+    again = bltools.import_(folder, duration=0.064)
+    assert bltools.score(bltools.infer(again, model=stored / "model.h5"))[0]["n"] == 2

@@ -105,11 +105,15 @@ def test_memory_does_not_grow_with_the_audio():
 
 
 def test_only_the_networks_import_torch():
-    script = (
-        "import sys, bltools as b, bltools.cli.main; assert 'numpy' not in sys.modules;"
-        "b.score(b.baseline(b.augment(b.mix(b.rir('room.yaml', records=2), signals='bsar'), snr=0)));"
-        "b.info('model.h5'); assert not {'torch', 'pyroomacoustics', 'scipy.signal'} & set(sys.modules)"
-    )
+    script = """
+import sys, bltools as b, bltools.cli.main
+assert "numpy" not in sys.modules
+clips = b.augment(b.mix(b.rir("room.yaml", records=2), signals="bsar"), snr=0)
+found = b.cat(b.select(b.baseline(clips, window=0.25), share=1), b.baseline(clips))
+b.score(b.track(found)), b.info("model.h5"), b.array("uma8"), b.import_(b.export(clips, "wav")).array()
+b.plot("model.h5"), b.synth, b.train, b.infer
+assert not {"torch", "distributed", "pyroomacoustics", "scipy.signal"} & set(sys.modules)
+"""
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0
 
 

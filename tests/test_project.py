@@ -1,6 +1,7 @@
 """The package's structure, and the examples in its docs."""
 
 import ast
+import graphlib
 import re
 import shutil
 from pathlib import Path
@@ -16,15 +17,19 @@ LAYERS = ["cli", "stages", "models", "localize", "scoring", "signals", "acoustic
 
 
 def test_imports_run_one_way():
-    for path in (ROOT / "bltools").glob("*/*.py"):
+    paths = {".".join(path.relative_to(ROOT).with_suffix("").parts): path for path in ROOT.glob("bltools/**/*.py")}
+    graph = {}
+    for module, path in paths.items():
         nodes = list(ast.walk(ast.parse(path.read_text())))
-        names = [node.module for node in nodes if isinstance(node, ast.ImportFrom)]
-        names += [alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names]
-        layer = path.parent.name
-        used = {name.split(".")[1] for name in names if name.startswith("bltools.")}
-        assert not used & set(LAYERS[: LAYERS.index(layer)]), path
+        names = {alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names}
+        for node in (node for node in nodes if isinstance(node, ast.ImportFrom)):
+            names |= {node.module, *(f"{node.module}.{alias.name}" for alias in node.names)}
+        graph[module], layer = names & paths.keys(), path.parent.name
+        above = LAYERS[: LAYERS.index(layer)] if layer in LAYERS else [] if path.stem.startswith("__") else LAYERS
+        assert not {name.split(".")[1] for name in graph[module]} & set(above), path
         assert layer == "cli" or not {"typer", "rich"} & {name.split(".")[0] for name in names}, path
         assert layer == "storage" or "h5py" not in names, path
+    assert len(list(graphlib.TopologicalSorter(graph).static_order())) == len(paths)
 
 
 def blocks(page, language):

@@ -6,7 +6,8 @@ from hypothesis import strategies as st
 import bltools
 from bltools import InputError
 from bltools.geometry.arrays import circle, line
-from bltools.storage.files import Header, Predictions, Rows, take
+from bltools.storage.columns import take
+from bltools.storage.files import Header, Predictions, Rows
 
 SOLID = np.eye(4)[:, :3] / 10
 

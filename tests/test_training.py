@@ -3,7 +3,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from support import DISC, FREE, LINE, ROOM, SOLID, apart, clips, estimates, plane_wave, scene, write_audio
+from support import DISC, FREE, LINE, ROOM, SOLID, apart, clips, estimates, plane_wave, same_weights, scene, write_audio
 
 import bltools
 from bltools import InputError
@@ -112,3 +112,11 @@ def test_a_gpu_trains_and_infers_as_the_cpu_does(arch):
     model = bltools.train(made, arch=arch, steps=60, device="cuda")
     on_cpu, on_gpu = (estimates(bltools.infer(made, model=model, device=d))["azimuth"] for d in ("cpu", "cuda"))
     assert np.median(apart(on_cpu, on_gpu)) < 0.5
+
+
+def test_many_files_are_read_where_they_lie_and_train_as_one(stored, monkeypatch):
+    for index in range(100):
+        bltools.select(stored / "clips.h5", records=(2 * index, 2 * index + 2)).save(f"{index}.h5")
+    monkeypatch.setattr("tempfile.NamedTemporaryFile", None)
+    parts = bltools.train(*(f"{index}.h5" for index in range(100)), steps=3, seed=1)
+    assert same_weights(parts, bltools.train(stored / "clips.h5", steps=3, seed=1))

@@ -11,7 +11,7 @@ from bltools.chance import Draws
 from bltools.errors import InputError
 from bltools.geometry.ambiguity import Ambiguity
 from bltools.geometry.directions import rotation, to_angles, unit
-from bltools.storage.files import Columns, join, take
+from bltools.storage.columns import Columns, join, take
 
 ATTEMPTS_PER_ROOM = 100
 ATTEMPTS_PER_SOURCE = 6

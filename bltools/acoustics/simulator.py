@@ -18,7 +18,7 @@ from bltools.chance import Draws, digest
 from bltools.errors import InputError
 from bltools.geometry.directions import unit
 from bltools.parallel import Mapper
-from bltools.storage.files import Columns, take
+from bltools.storage.columns import Columns, take
 from bltools.storage.limits import MAX_RECORD_BYTES, check_label_bytes
 
 PROBES = 21

@@ -30,7 +30,7 @@ def command(
     bl synth gan.h5 --count 500 -o generated/
     """
     from bltools.cli.emit import model_output
-    from bltools.storage.files import holds_hdf5
+    from bltools.storage.loading import holds_hdf5
 
     target = output if holds_hdf5(source) else model_output(output, "generator.h5")
     with progress() as update:

@@ -5,7 +5,7 @@ import re
 import numpy as np
 
 from bltools.geometry.directions import to_angles, to_vectors
-from bltools.storage.files import Columns, take
+from bltools.storage.columns import Columns, take
 
 OVER_TIME = re.compile(
     r"(interferer_)?(turns|path_(time|azimuth|elevation|distance))|(source|interferer|array|heading)_path"

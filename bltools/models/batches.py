@@ -14,7 +14,8 @@ from bltools.signals import sensors
 from bltools.signals.activity import frame_energy
 from bltools.signals.ambience import Ambience
 from bltools.signals.noise import Snr, add_noise
-from bltools.storage.files import Columns, Header, check_finite
+from bltools.storage.columns import Columns
+from bltools.storage.files import Header, check_finite
 
 DEFAULT_SNR = Snr((5.0, np.inf), is_range=True)
 LOUD_ENOUGH = 0.05

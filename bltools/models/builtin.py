@@ -2,7 +2,8 @@
 
 from pathlib import Path
 
-from bltools.storage.files import Location, Model, load_model
+from bltools.storage.files import Location, Model
+from bltools.storage.loading import load_model
 
 BUILT_IN = Path(__file__).with_name("builtin.h5")
 

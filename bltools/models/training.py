@@ -12,7 +12,8 @@ import torch
 
 from bltools.errors import InputError, within
 from bltools.models.team import Team
-from bltools.storage.files import Columns, Model
+from bltools.storage.columns import Columns
+from bltools.storage.files import Model
 
 VALIDATIONS = 20
 CHECKPOINT_SECONDS = 60

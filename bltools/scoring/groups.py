@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from bltools.errors import InputError, unknown
-from bltools.storage.files import Columns
+from bltools.storage.columns import Columns
 
 MOST_VALUES = 72
 """A label of real numbers with more values than this was drawn from a range, and is put into bins."""

@@ -6,7 +6,7 @@ import numpy as np
 
 from bltools.geometry.ambiguity import Ambiguity
 from bltools.geometry.directions import to_vectors
-from bltools.storage.files import Columns
+from bltools.storage.columns import Columns
 
 MISS = 180.0
 

@@ -5,7 +5,7 @@ import numpy as np
 from bltools.geometry.ambiguity import Ambiguity
 from bltools.geometry.directions import angle_between
 from bltools.scoring.matching import MISS, Matches
-from bltools.storage.files import Columns
+from bltools.storage.columns import Columns
 
 Row = dict[str, float | None]
 SHARES = ("within", "accuracy", "adjacent", "precision", "recall", "f_score", "count_accuracy")

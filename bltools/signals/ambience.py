@@ -12,7 +12,8 @@ from bltools.geometry.directions import SOUND_SPEED
 from bltools.signals.corpus import Span
 from bltools.signals.noise import power
 from bltools.signals.sources import Signals
-from bltools.storage.files import Columns, Location
+from bltools.storage.columns import Columns
+from bltools.storage.files import Location
 
 KINDS = ("white", "diffuse", "coloured")
 STEEPEST = 9.0

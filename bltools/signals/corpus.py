@@ -15,7 +15,8 @@ from bltools.errors import InputError
 from bltools.signals.activity import active_starts, frame_energy, is_sound, voiced
 from bltools.signals.speakers import assign_splits, speakers
 from bltools.storage.audio import audio_files, open_audio, read_block, resample
-from bltools.storage.files import Columns, check_finite
+from bltools.storage.columns import Columns
+from bltools.storage.files import check_finite
 
 log = logging.getLogger(__name__)
 

@@ -13,7 +13,8 @@ from bltools.signals.corpus import Span
 from bltools.signals.moving import PathConvolver, gate
 from bltools.signals.noise import add_noise, power
 from bltools.signals.sources import Choices, Signals
-from bltools.storage.files import Columns, check_finite, take
+from bltools.storage.columns import Columns, take
+from bltools.storage.files import check_finite
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,8 @@ from bltools.errors import InputError, choice, within
 from bltools.signals.activity import PAUSES
 from bltools.signals.corpus import Corpus, Span
 from bltools.storage.audio import resample
-from bltools.storage.files import Columns, Location, join, take
+from bltools.storage.columns import Columns, join, take
+from bltools.storage.files import Location
 
 log = logging.getLogger(__name__)
 

@@ -11,8 +11,10 @@ from bltools.signals import sensors
 from bltools.signals.ambience import Ambience
 from bltools.signals.noise import Snr, SnrSpec, add_noise
 from bltools.stages.workers import Workers
-from bltools.storage.files import Columns, Header, Location, Records, check_finite, load_records, take
+from bltools.storage.columns import Columns, take
+from bltools.storage.files import Header, Location, Records, check_finite
 from bltools.storage.hdf5 import Bulk
+from bltools.storage.loading import load_records
 
 CACHED = 1 << 16
 """Noise is added to about so many samples at a time."""

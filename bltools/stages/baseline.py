@@ -6,7 +6,8 @@ from typing import Any
 from bltools.geometry.directions import SOUND_SPEED
 from bltools.localize.classical import Classical
 from bltools.localize.estimator import Sources
-from bltools.stages.locate import Audio, Reading, locate, options_of
+from bltools.stages.locate import locate
+from bltools.stages.reading import Audio, Reading, options_of
 from bltools.stages.workers import Workers
 from bltools.storage.files import Predictions
 

@@ -8,9 +8,11 @@ import numpy as np
 
 from bltools.errors import InputError, within
 from bltools.geometry.arrays import describe
-from bltools.storage.files import Columns, Header, Location, Model, Predictions, Records, Rows, join, load
+from bltools.storage.columns import Columns, join
+from bltools.storage.files import Header, Location, Model, Predictions, Records, Rows
 from bltools.storage.hdf5 import Bulk
 from bltools.storage.limits import MAX_RECORDS
+from bltools.storage.loading import load
 
 
 def cat(*sources: Location | Records | Predictions) -> Records | Predictions:

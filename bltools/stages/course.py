@@ -16,7 +16,8 @@ from bltools.errors import InputError
 from bltools.interrupts import deferred
 from bltools.models.team import Team
 from bltools.models.training import Limits, Status, Trainee, fit, weights_of
-from bltools.storage.files import Location, Model, load_model
+from bltools.storage.files import Location, Model
+from bltools.storage.loading import load_model
 from bltools.storage.output import Output, newest_first
 
 log = logging.getLogger(__name__)

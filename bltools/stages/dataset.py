@@ -13,8 +13,10 @@ from bltools.stages.augment import augment
 from bltools.stages.mix import mix
 from bltools.stages.rir import prepare, simulate
 from bltools.stages.supplies import is_scene
-from bltools.storage.files import Location, Records, load_records, take
+from bltools.storage.columns import take
+from bltools.storage.files import Location, Records
 from bltools.storage.hdf5 import Bulk
+from bltools.storage.loading import load_records
 from bltools.storage.mapped import Mapped
 
 

@@ -14,8 +14,10 @@ from bltools.storage import challenges, sofa
 from bltools.storage.acoular import write_time_data
 from bltools.storage.audio import write_audio
 from bltools.storage.challenges import DCASE_FRAME, Source
-from bltools.storage.files import Columns, Location, Model, Predictions, Records, load, take
+from bltools.storage.columns import Columns, take
+from bltools.storage.files import Location, Model, Predictions, Records
 from bltools.storage.geometries import acoular_text
+from bltools.storage.loading import load
 from bltools.storage.output import Output, new_folder
 from bltools.storage.text import to_csv
 
@@ -144,14 +146,16 @@ def _truth(labels: Columns, row: int, only: int | None, seconds: float) -> Itera
     times, sources = windows.pop("time", np.zeros(1)), windows["azimuth"].shape[1]
     for index, source in zip(*np.nonzero(np.isfinite(windows["azimuth"])), strict=True):
         if only in (None, source):
-            line = (
+            line: dict[str, object] = (
                 {"start": round(times[index] - TRUTH_STEP / 2, 6), "end": round(times[index] + TRUTH_STEP / 2, 6)}
                 if is_timed
                 else {}
             )
             for name, column in windows.items():
                 is_own = column.shape[1:] == (sources,) and not name.endswith(("_size", "_position", "_facing"))
-                if (is_own or column.ndim == 1) and name != "fingerprint":
+                if name == "fingerprint":  # as text, which a spreadsheet does not round
+                    line[name] = f"0x{column[index]:016x}"
+                elif is_own or column.ndim == 1:
                     value = (column[index, source] if is_own else column[index]).item()
                     line[RENAMED.get(name, name)] = None if value != value else value
             yield line

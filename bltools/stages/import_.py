@@ -17,7 +17,8 @@ from bltools.stages.import_table import fingerprint, from_table, splits_for
 from bltools.storage import challenges, recordings, sofa
 from bltools.storage.audio import audio_files, resample
 from bltools.storage.challenges import Source
-from bltools.storage.files import Columns, Header, Location, Records, from_arrays, join
+from bltools.storage.columns import Columns, join
+from bltools.storage.files import Header, Location, Records, from_arrays
 from bltools.storage.hdf5 import Bulk
 from bltools.storage.recordings import Recording
 

@@ -1,6 +1,7 @@
 """Real recordings or measured responses, and a table of their directions, in; clips or rirs out."""
 
 import logging
+import re
 import zlib
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -18,7 +19,8 @@ from bltools.signals.activity import above_pauses
 from bltools.signals.speakers import assign_splits
 from bltools.storage import recordings
 from bltools.storage.audio import audio_files, resample
-from bltools.storage.files import Columns, Header, Location, Records, check_finite, take
+from bltools.storage.columns import Columns, take
+from bltools.storage.files import Header, Location, Records, check_finite
 from bltools.storage.hdf5 import Bulk
 from bltools.storage.recordings import Recording
 from bltools.storage.tables import UNITS, Table, number, read_truth
@@ -185,6 +187,8 @@ def _labels(table: Table, stretches: list[_Stretch]) -> Columns:
         if name == "snr":  # later stages compute with it, and a clean clip's is infinite
             finite = replace(table, columns={name: ["" if cell.lower() == "inf" else cell for cell in cells]})
             labels[name] = finite.numbers(name, np.inf)[rows[:, 0]]
+        elif name == "fingerprint" and all(re.fullmatch(r"0x[0-9a-f]{16}", cell.lower()) for cell in cells):
+            labels[name] = np.array([int(cell, 16) for cell in cells], np.uint64)[rows[:, 0]]  # from bl export
         elif name not in labels and name not in ("start", "end"):
             is_numeric = name != "file" and any(cells) and all(number(cell) is not None for cell in cells if cell)
             column = table.numbers(name, np.nan) if is_numeric or name in UNITS else np.array(cells)
@@ -210,4 +214,4 @@ def splits_for(labels: Columns, prints: np.ndarray) -> Columns:
         splits = np.zeros(len(prints), int)
         for rows in (np.flatnonzero(prints == value) for value in set(prints)):
             splits[rows] = np.searchsorted([0.8, 0.9], (np.arange(len(rows)) + 0.5) / len(rows))
-    return {"split": np.array(SPLITS)[splits], "fingerprint": prints + splits.astype(np.uint64)}
+    return {"split": np.array(SPLITS)[splits], "fingerprint": labels.get("fingerprint", prints + splits.astype("u8"))}

@@ -8,7 +8,8 @@ import numpy as np
 
 from bltools.localize.estimator import Sources
 from bltools.models.builtin import open_model
-from bltools.stages.locate import Audio, Reading, checked, locate, options_of
+from bltools.stages.locate import locate
+from bltools.stages.reading import Audio, Reading, checked, options_of
 from bltools.stages.workers import Workers
 from bltools.storage.files import Location, Model, Predictions, Rows
 

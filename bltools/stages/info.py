@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from bltools.storage.files import Location, Model, Predictions, Records, load
+from bltools.storage.files import Location, Model, Predictions, Records
+from bltools.storage.loading import load
 
 
 def info(source: Location | Records | Predictions | Model) -> dict[str, Any]:

@@ -13,8 +13,10 @@ from bltools.signals.moving import PathConvolver
 from bltools.signals.noise import Snr, SnrSpec
 from bltools.signals.sources import Signals
 from bltools.stages.workers import Workers
-from bltools.storage.files import Columns, Location, Records, load_records
+from bltools.storage.columns import Columns
+from bltools.storage.files import Location, Records
 from bltools.storage.hdf5 import Bulk
+from bltools.storage.loading import load_records
 
 MAX_CLIP_VALUES = 1 << 27
 

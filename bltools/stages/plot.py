@@ -14,7 +14,9 @@ from bltools.localize.estimator import ONE_SOURCE
 from bltools.scoring import charts, pictures
 from bltools.scoring.matching import vectors
 from bltools.stages.score import Scored, compared, score
-from bltools.storage.files import Columns, Location, Model, Predictions, Records, load, take
+from bltools.storage.columns import Columns, take
+from bltools.storage.files import Location, Model, Predictions, Records
+from bltools.storage.loading import load
 from bltools.storage.output import Output
 
 File = Records | Predictions | Model

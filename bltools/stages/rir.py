@@ -16,9 +16,11 @@ from bltools.devices import simulation_device
 from bltools.errors import InputError, within
 from bltools.parallel import Mapper
 from bltools.stages.workers import Workers
-from bltools.storage.files import Columns, Header, Location, Records, load_records, take
+from bltools.storage.columns import Columns, take
+from bltools.storage.files import Header, Location, Records
 from bltools.storage.hdf5 import Bulk, batch_size
 from bltools.storage.limits import MAX_RECORDS
+from bltools.storage.loading import load_records
 from bltools.storage.output import Output
 from bltools.storage.unfinished import begin, unfinished
 
@@ -72,6 +74,8 @@ def rir(
         target = replace(target, keep_old=True)
         simulator, header, draws = prepare(header.latest("scene"), records, shard, seed, device)
     if target:
+        for path in target.leftovers()[:1]:
+            log.warning("starting anew beside the unfinished %s; --resume would go on from it", path.name)
         target.check(header.inputs, 4 * len(draws.ids) * math.prod(simulator.shape))
     labels = simulator.plan(draws, spread)
     if tails := int(np.isfinite(labels["tail_start"]).sum()):

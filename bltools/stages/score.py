@@ -14,7 +14,9 @@ from bltools.geometry.directions import to_angles
 from bltools.scoring import groups, metrics
 from bltools.scoring.matching import MISS, has_elevation, match
 from bltools.stages.cat import cat, run_of, shard_of
-from bltools.storage.files import Location, Predictions, Rows, load_predictions, take
+from bltools.storage.columns import take
+from bltools.storage.files import Location, Predictions, Rows
+from bltools.storage.loading import load_predictions
 from bltools.storage.output import Output
 
 log = logging.getLogger(__name__)

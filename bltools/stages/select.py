@@ -8,8 +8,10 @@ import numpy as np
 
 from bltools.chance import Draws, settle_seed
 from bltools.errors import InputError, unknown, within
-from bltools.storage.files import Columns, Location, Model, Predictions, Records, Rows, load, take
+from bltools.storage.columns import Columns, take
+from bltools.storage.files import Location, Model, Predictions, Records, Rows
 from bltools.storage.hdf5 import Bulk, batch_size
+from bltools.storage.loading import load
 from bltools.storage.mapped import Mapped
 from bltools.storage.tables import number
 

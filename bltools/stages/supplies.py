@@ -18,7 +18,9 @@ from bltools.signals.sources import Names, Signals
 from bltools.stages.cat import cat
 from bltools.stages.mix import mix
 from bltools.stages.rir import simulate
-from bltools.storage.files import Header, Location, Records, holds_hdf5, load_records, take
+from bltools.storage.columns import take
+from bltools.storage.files import Header, Location, Records
+from bltools.storage.loading import holds_hdf5, load_records
 from bltools.storage.mapped import Mapped
 
 WINDOWS_PER_ROOM = (3, 6)

@@ -14,7 +14,9 @@ from bltools.signals import autoregressive
 from bltools.signals.corpus import Span
 from bltools.signals.sources import Signals
 from bltools.storage.audio import write_audio
-from bltools.storage.files import Columns, Header, Location, Model, holds_hdf5, load_model
+from bltools.storage.columns import Columns
+from bltools.storage.files import Header, Location, Model
+from bltools.storage.loading import holds_hdf5, load_model
 from bltools.storage.output import Output, new_folder
 
 log = logging.getLogger(__name__)

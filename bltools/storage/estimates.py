@@ -10,7 +10,8 @@ from typing import Any, cast
 import numpy as np
 
 from bltools.errors import InputError
-from bltools.storage.files import Header, Location, Predictions, Rows, holds_hdf5, load_predictions
+from bltools.storage.files import Header, Location, Predictions, Rows
+from bltools.storage.loading import holds_hdf5, load_predictions
 
 LONGEST_LINE = 1 << 16
 MOST_SOURCES = 16

@@ -1,8 +1,7 @@
-"""The kinds of file that stages pass on, and how each is read and written."""
+"""The kinds of file that stages pass on, and how each is written."""
 
 import json
 import os
-import sys
 import zlib
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
@@ -16,13 +15,12 @@ from bltools.chance import Draws, digest
 from bltools.errors import InputError, within
 from bltools.geometry.arrays import centred
 from bltools.storage import hdf5
-from bltools.storage.acoular import is_time_data
+from bltools.storage.columns import Columns, check_lengths, join
 from bltools.storage.hdf5 import Bulk, Contents
 from bltools.storage.limits import check_label_bytes, check_shape
 from bltools.storage.output import Output
 from bltools.version import VERSION
 
-Columns = dict[str, np.ndarray]
 Location = str | os.PathLike[str]
 """A path, or `-` for standard input or output."""
 
@@ -209,7 +207,7 @@ def from_arrays(audio: ArrayLike, mics: ArrayLike, rate: int, **labels: ArrayLik
         raise InputError(f"audio is {audio.shape}, not (records, [sources,] {len(positions)} mics, samples)")
     within("the sample rate", rate, 1000, 768_000)
     columns = {name: np.asarray(column) for name, column in labels.items()}
-    _check_lengths(columns, len(audio), "the arrays")
+    check_lengths(columns, len(audio), "the arrays")
     for name in columns.keys() & {"azimuth", "elevation", "distance"}:
         columns[name] = columns[name].astype(float).reshape(len(audio), -1)
     prints = np.array([digest(zlib.crc32(record.tobytes()), record.sum()) for record in audio], np.uint64)
@@ -219,133 +217,8 @@ def from_arrays(audio: ArrayLike, mics: ArrayLike, rate: int, **labels: ArrayLik
     return Records(Header("clips" if audio.ndim == 3 else "rirs", rate, positions), own | columns, bulk)
 
 
-def join(parts: list[Columns]) -> Columns:
-    """One part after another. A label that a part lacks, or has fewer values of, is filled up with NaN or nothing."""
-    joined = {}
-    for name in dict.fromkeys(name for part in parts for name in part):
-        having = [part[name] for part in parts if name in part]
-        if len(having) == len(parts) and len({(column.shape[1:], column.dtype.kind == "U") for column in having}) == 1:
-            joined[name] = np.concatenate(having)
-            continue
-        rank, kinds = max(column.ndim for column in having), {column.dtype.kind for column in having}
-        blank = "" if "U" in kinds else 0 if kinds <= {"b", "u"} else -1 if name == "track" else np.nan
-        shapes = [column.shape[1:] + (1,) * (rank - column.ndim) for column in having]
-        dtype = np.result_type(*(column.astype(str) if blank == "" else column for column in having))
-        starts = np.cumsum([0, *(len(next(iter(part.values()))) for part in parts)])
-        whole = joined[name] = np.full(
-            (starts[-1], *map(max, zip(*shapes, strict=True))), blank, float if blank is np.nan else dtype
-        )
-        for start, column, shape in zip(starts[:-1][[name in part for part in parts]], having, shapes, strict=True):
-            whole[(slice(start, start + len(column)), *map(slice, shape))] = column.reshape(-1, *shape)
-    return joined
-
-
 def check_finite(records: np.ndarray, name: str, ids: np.ndarray | None = None) -> None:
     """For several records, windows or channels, of the input `name`."""
     if not np.isfinite(records).all():
         row = next(row for row, record in enumerate(records) if not np.isfinite(record).all())
         raise InputError(f"{name}{'' if ids is None else f': record {ids[row]}'} holds NaN or infinite samples")
-
-
-def take(columns: Columns, rows: np.ndarray | slice) -> Columns:
-    return {name: column[rows] for name, column in columns.items()}
-
-
-def load(source: Location | Records | Predictions | Model) -> Records | Predictions | Model:
-    """Open any file that bltools wrote. Audio and responses are read only when they are used."""
-    if isinstance(source, Records | Predictions | Model):
-        return source
-    if source == "-":
-        if sys.stdin.isatty():
-            raise InputError("there is no input; name a file, or pipe one in")
-        name, path, contents = (
-            "standard input",
-            Path("/dev/stdin"),
-            hdf5.read_stream(sys.stdin.buffer, "standard input"),
-        )
-    else:
-        name, path, contents = str(source), Path(source), hdf5.read_file(Path(source))
-    return unpack(contents, name, path)
-
-
-def unpack(contents: Contents, name: str, path: Path) -> Records | Predictions | Model:
-    try:
-        return _unpack(contents, name, path)
-    except KeyError as error:
-        raise InputError(f"{name} is not a whole bltools file: it has no {error}") from error
-
-
-def holds_hdf5(source: Location) -> bool:
-    """Ours, and no recording. An empty standard input or a terminal counts too, for `load` to say what is wrong."""
-    if source != "-":
-        return hdf5.is_hdf5(Path(source)) and not (Path(source).is_file() and is_time_data(Path(source)))
-    stream: Any = sys.stdin.buffer
-    return sys.stdin.isatty() or stream.peek(1)[:1] in (b"", hdf5.SIGNATURE[:1])
-
-
-def load_records(source: Location | Records, kind: str) -> Records:
-    records = _load_kind(source, kind)
-    assert isinstance(records, Records)
-    return records
-
-
-def load_predictions(source: Location | Predictions) -> Predictions:
-    predictions = _load_kind(source, "predictions")
-    assert isinstance(predictions, Predictions)
-    return predictions
-
-
-def load_model(source: Location | Model) -> Model:
-    model = _load_kind(source, "model")
-    assert isinstance(model, Model)
-    return model
-
-
-def _load_kind(source: Location | Records | Predictions | Model, kind: str) -> Stored:
-    stored = load(source)
-    stored.header.expect(kind)
-    return stored
-
-
-def _unpack(contents: Contents, name: str, path: Path) -> Records | Predictions | Model:
-    attributes, labels = contents.attributes, contents.group("labels")
-    kind, mics = attributes["kind"], contents.datasets["mics"].astype(float)
-    header = Header(kind, int(attributes["sample_rate"]), mics, _history(attributes), name, (path,))
-    if kind == "model":
-        seen = contents.datasets["seen/fingerprint"]
-        config = json.loads(attributes["config"])
-        return Model(
-            header, config, contents.group("weights"), contents.group("training"), seen, contents.group("state")
-        )
-    if kind == "predictions":
-        estimates = contents.group("estimates")
-        _check_lengths(labels, count := len(estimates["azimuth"]), name)
-        rows = Rows({"id": np.arange(count)} | labels, estimates)
-        return Predictions(header, attributes.get("method", path.stem), lambda: [rows], count)
-    if contents.bulk is None:
-        raise InputError(f"{name} has the kind '{kind}', which is none of {', '.join(MAKERS)}")
-    shape = contents.bulk.shape
-    if (
-        len(shape) != (4 + ("path_time" in labels) if kind == "rirs" else 3)
-        or 0 in shape
-        or mics.shape != (shape[-2], 3)
-    ):
-        raise InputError(f"{name}: /{hdf5.BULK_NAMES[kind]} is {shape}, which does not fit /mics, {mics.shape}")
-    _check_lengths(labels, shape[0], name)
-    return Records(header, {"id": np.arange(shape[0])} | labels, contents.bulk)
-
-
-def _history(attributes: dict[str, Any]) -> tuple[dict[str, Any], ...]:
-    text = str(attributes.get("history", "[]"))
-    try:
-        steps = json.loads(text)
-    except ValueError:
-        steps = [text]  # another program's free text
-    steps = steps if isinstance(steps, list) else [steps]
-    return tuple(step if isinstance(step, dict) else {"command": step} for step in steps)
-
-
-def _check_lengths(labels: Columns, count: int, name: str) -> None:
-    for label, column in labels.items():
-        if column.shape[:1] != (count,):
-            raise InputError(f"{name}: /labels/{label} is {column.shape}, but there are {count} records")

@@ -67,7 +67,7 @@ def encode(contents: Contents) -> tuple[int, Iterator[memoryview]]:
     head, bulk = _Head(), contents.bulk
     with h5py.File(head, "w") as file:
         file.attrs.update({"format_version": FORMAT_VERSION, **contents.attributes})
-        for name, data in contents.datasets.items():
+        for name, data in sorted(contents.datasets.items()):
             file[name] = _encoded(data) if data.dtype.kind == "U" else data
         if bulk is not None:
             dataset = file.create_dataset(BULK_NAMES[file.attrs["kind"]], bulk.shape, "<f4", fill_time="never")

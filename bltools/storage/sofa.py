@@ -10,7 +10,8 @@ from bltools.errors import InputError
 from bltools.extras import need
 from bltools.geometry.arrays import centred
 from bltools.geometry.directions import rotation, to_angles, to_vectors, unit
-from bltools.storage.files import Columns, Records
+from bltools.storage.columns import Columns
+from bltools.storage.files import Records
 
 MAX_BYTES = 4 << 30
 """sofar holds all the responses in memory, as float64."""

@@ -30,6 +30,7 @@ def parse_yaml(text: str, name: str) -> Any:
     Scalars are left for the schema to convert, since YAML's own rules read 045 as 37 and 4e-2 as text.
     """
     budget = MAX_VALUES
+    too_large = InputError(f"{name} has over {MAX_VALUES:,} values or {MAX_DEPTH} levels, with its aliases expanded")
 
     def plain(node: yaml.Node, depth: int) -> Any:
         nonlocal budget
@@ -53,10 +54,10 @@ def parse_yaml(text: str, name: str) -> Any:
         root = yaml.compose(text, yaml.CSafeLoader)
         return plain(root, 0) if root else {}
     except RecursionError:
-        raise InputError(
-            f"{name} has over {MAX_VALUES:,} values or {MAX_DEPTH} levels, with its aliases expanded"
-        ) from None
+        raise too_large from None
     except yaml.MarkedYAMLError as error:
+        if "nesting depth" in str(error.problem):
+            raise too_large from None
         line = error.problem_mark.line + 1 if error.problem_mark else "?"
         hint = "; indent with spaces, not tabs" if re.search(r"(?m)^ *\t", text) else ""
         raise InputError(f"{name}, line {line}: not valid YAML: {error.problem}{hint}") from error

@@ -10,7 +10,8 @@ import numpy as np
 
 from bltools.errors import InputError
 from bltools.storage import hdf5
-from bltools.storage.files import Records, unpack
+from bltools.storage.files import Records
+from bltools.storage.loading import unpack
 from bltools.storage.output import Output
 
 log = logging.getLogger(__name__)
@@ -28,7 +29,7 @@ class Unfinished:
         bulk = self.records.bulk
         written = bulk.nbytes // len(self.records) * self.done
         target.check(self.records.header.inputs, bulk.nbytes - written)
-        with _left_behind(target), target.open(resumable=True, begun=self.path) as stream:
+        with target.open(resumable=True, begun=self.path) as stream, _left_behind(target):
             stream.seek(bulk.extents[0].offset + written)
             stream.writelines(map(hdf5.raw_bytes, rest))
 
