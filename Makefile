@@ -22,9 +22,12 @@ docs: .venv/ready
 bench: .venv/ready
 	$(PIP) --editable ".[bench]"
 	$(BIN)/python tests/benchmarks/speed.py $(if $(SPEECH),--speech "$(SPEECH)")
+	$(BIN)/python tests/benchmarks/sweep.py
+	$(BIN)/python tests/benchmarks/scale.py $(if $(SPEECH),--speech "$(SPEECH)")
 	$(BIN)/python tests/benchmarks/fidelity.py $(if $(SPEECH),--speech "$(SPEECH)")
 
 .venv/ready: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
 	$(PIP) --editable ".[dev]"
+	$(BIN)/python -m compileall -q bltools
 	touch $@

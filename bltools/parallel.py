@@ -7,6 +7,9 @@ import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent import futures
+from contextlib import ExitStack, closing, suppress
+from itertools import cycle
+from multiprocessing import util
 from typing import Any, TypeVar
 
 from bltools.errors import InputError, within
@@ -16,9 +19,6 @@ Result = TypeVar("Result")
 
 Mapper = Callable[[Callable[[Any], Any], Iterable[Any]], Iterator[Any]]
 """Like `map`. The work and its tasks must survive pickling, since they may go to other machines."""
-
-_work: Callable[[Any], Any]
-"""What this process does, if `process_map` started it."""
 
 
 def thread_count(threads: int | None) -> int:
@@ -55,24 +55,48 @@ def thread_map(work: Callable[[Task], Result], tasks: Iterable[Task], threads: i
 def process_map(
     work: Callable[[Task], Result], tasks: Iterable[Task], workers: int, start_method: str | None = None
 ) -> Generator[Result, None, None]:
-    """With no `workers`, this process does the work."""
+    """For small tasks that the `workers` take in turn. With none, this process does the work.
+
+    Each has a pipe of its own, since a ProcessPoolExecutor hangs if a worker is killed while it sends a result.
+    """
     if not workers:
         yield from map(work, tasks)
         return
-    pool = futures.ProcessPoolExecutor(workers, multiprocessing.get_context(start_method), _enlist, (work,))
-    try:
-        yield from in_order(lambda task: pool.submit(_do, task), tasks, lambda: 8 * workers)
-    except futures.BrokenExecutor as error:
-        raise InputError("a worker process was killed; if it ran out of memory, lower --workers") from error
-    finally:
-        pool.shutdown(cancel_futures=True)
+    with ExitStack() as stack:
+        turns = cycle([stack.enter_context(closing(_Worker(work, start_method))) for _ in range(workers)])
+        yield from in_order(lambda task: next(turns).submit(task), tasks, lambda: 8 * workers)
 
 
-def _enlist(work: Callable[[Any], Any]) -> None:
-    global _work
-    _work = work
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent to answer
-    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+class _Worker:
+    """A process that answers its tasks in order, so that it can stand for the future of each."""
+
+    def __init__(self, work: Callable[[Any], Any], start_method: str | None) -> None:
+        context: Any = multiprocessing.get_context(start_method)
+        self.pipe, far_end = context.Pipe()
+        self.process = context.Process(target=_serve, args=(work, far_end), daemon=True)
+        with far_end:
+            self.process.start()
+        # Also at exit, where multiprocessing would wait for it to heed SIGTERM.
+        self.close = util.Finalize(self, self.process.kill, exitpriority=0)
+
+    def submit(self, task: Any) -> "_Worker":
+        with suppress(OSError):  # `result` will tell
+            self.pipe.send(task)
+        return self
+
+    def result(self) -> Any:
+        try:
+            answer = self.pipe.recv()
+        except (EOFError, OSError) as error:
+            raise InputError("a worker process ended early; if it ran out of memory, lower --workers") from error
+        if isinstance(answer, InputError):
+            raise answer
+        return answer
+
+
+def _serve(work: Callable[[Any], Any], pipe: Any) -> None:
+    for number in (signal.SIGINT, signal.SIGTERM):  # these reach a whole job, and are for the parent to answer
+        signal.signal(number, signal.SIG_IGN)
 
     def follow_parent() -> None:
         parent = multiprocessing.parent_process()
@@ -81,7 +105,9 @@ def _enlist(work: Callable[[Any], Any]) -> None:
         os._exit(1)
 
     threading.Thread(target=follow_parent, daemon=True).start()
-
-
-def _do(task: Any) -> Any:
-    return _work(task)
+    sender = futures.ThreadPoolExecutor(1)
+    while True:
+        try:
+            sender.submit(pipe.send, work(pipe.recv()))
+        except InputError as error:
+            sender.submit(pipe.send, error)

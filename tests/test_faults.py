@@ -199,7 +199,7 @@ def test_nan_in_audio_names_the_record(value):
         lambda: bltools.augment("clips.h5", snr=[0, 5]).array(),
         lambda: bltools.baseline("clips.h5").rows(),
         lambda: bltools.infer(few).rows(),
-        lambda: bltools.train(few, steps=5, seed=1),
+        lambda: bltools.train(few, steps=5, seed=1, workers=1),
     ):
         with pytest.raises(InputError, match=r"\.h5: record 7 holds NaN"):
             work()

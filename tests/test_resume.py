@@ -1,5 +1,6 @@
 """Runs that are stopped and go on."""
 
+import multiprocessing
 import os
 import signal
 import sys
@@ -122,19 +123,17 @@ def test_the_command_saves_as_it_goes_and_when_it_is_told_to_stop(forked, number
     assert "its snr was None" in refusal(shell(f"bl {line} --snr 0 --resume", forked))
     assert "going on from step" in shell(f"bl {line} --resume", forked).stderr
     assert same_weights("out.h5", bltools.train("clips.h5", steps=24, seed=3, threads=1))
-    assert "finished already" in shell(f"bl {line} --resume", forked).stderr
+    assert "finished already" in shell("bl train clips.h5 -o out.h5 --resume", forked).stderr
 
 
-def test_a_killed_loader_is_named_and_the_work_so_far_is_kept():
-    import multiprocessing
-
+def test_a_loader_outlives_sigterm_and_its_death_loses_no_work():
     def kill(status):
-        for child in multiprocessing.active_children() if status.step == 2 else ():
-            os.kill(child.pid, signal.SIGTERM)
+        for child in multiprocessing.active_children() if status.step in (2, 14) else ():
+            os.kill(child.pid, signal.SIGTERM if status.step == 2 else signal.SIGKILL)
 
-    with pytest.raises(InputError, match="worker process was killed"):
-        bltools.train("clips.h5", steps=500, workers=1, output="out.h5", report=kill)
-    assert bltools.load(next(Path().glob("out.checkpoint*"))).state["status"][0] >= 2
+    with pytest.raises(InputError, match="worker process ended"):
+        bltools.train("clips.h5", steps=200, workers=1, output="out.h5", report=kill)
+    assert bltools.load(next(Path().glob("out.checkpoint*"))).state["status"][0] >= 14
 
 
 TEAM = """

@@ -45,6 +45,8 @@ def main() -> None:
     handler = logging.StreamHandler()
     handler.setFormatter(logging.Formatter(f"{name}: %(message)s"))
     logging.getLogger("bltools").addHandler(handler)
+    for part in ("client", "batched"):  # Dask would print tracebacks about a lost worker or scheduler
+        logging.getLogger(f"distributed.{part}").disabled = True
     signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))  # so that partial files are removed
     _tune_linux()
     try:

@@ -46,16 +46,16 @@ class Course:
         """Train `blank`, a model with no weights yet."""
         began, earlier, target = time.monotonic(), self.earlier, self.target if self.team.leads else None
         changes = self._changes(blank, earlier) if earlier else {}
+        conflicts = [change for name, change in changes.items() if name not in MAY_CHANGE]
+        if earlier and earlier.state and conflicts:
+            name = earlier.header.name
+            raise InputError(f"cannot resume {name}: {conflicts[0]}; repeat that command, or leave out --resume")
         if earlier and not earlier.state:
-            if not changes:
+            has_limits = blank.header.latest("steps") or blank.header.latest("max_time")
+            if not (changes if has_limits else conflicts):
                 self._say("%s is finished already", self.path)
                 return earlier
-            earlier, target = None, target and replace(target, keep_old=True)
-        for change in (change for name, change in changes.items() if earlier and name not in MAY_CHANGE):
-            assert earlier
-            raise InputError(
-                f"cannot resume {earlier.header.name}: {change}; repeat that command, or leave out --resume"
-            )
+            earlier, target = None, target and replace(target, keep_old=True)  # it is another run's result
 
         trainee = make()
         status = Status.restore(earlier, trainee) if earlier else Status()

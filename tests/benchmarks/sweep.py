@@ -1,6 +1,7 @@
 """Every command and its function at three sizes, with few and many microphones and at two rates."""
 
 import itertools
+import logging
 import shutil
 from pathlib import Path
 
@@ -8,14 +9,16 @@ import h5py
 import numpy as np
 import peers
 import soundfile
+import soxr
 from harness import drain, heading, made_speech, main, row, run, scene_file, seconds
 from scipy import signal
 
 import bltools
 
-SIZES = (10, 300, 3000)
-SETTINGS = list(itertools.product((2, 32), (16000, 48000)))
-PEER_RECORDS = 4
+SIZES = {2: (10, 1000, 10_000), 32: (10, 100, 1000)}
+"""Records, by the number of microphones."""
+
+PEER_RECORDS = 8
 
 
 def fresh(folder):
@@ -33,9 +36,17 @@ def simulate(rate):
 
 
 def convolve(rate):
-    responses = some("rirs.h5").array()[:, 0]
-    dry = np.random.default_rng(0).standard_normal((1, responses.shape[2] + rate // 4), np.float32)
-    return lambda: [signal.fftconvolve(dry, response, "valid", axes=1) for response in responses]
+    def work():
+        with h5py.File("rirs.h5") as file:
+            for k in range(PEER_RECORDS):
+                response, (dry, own_rate) = (
+                    file["rir"][k, 0],
+                    soundfile.read(f"speech/{k}/a.flac", 16000, dtype="float32"),
+                )
+                dry = soxr.resample(dry, own_rate, rate)[None, : response.shape[1] + rate // 4]
+                signal.fftconvolve(dry, response, "valid", axes=1)
+
+    return work
 
 
 def add_noise(rate):
@@ -50,14 +61,6 @@ def finder(method):
         return lambda clips=made.array(): list(map(locate, clips))  # noqa: B008
 
     return prepare
-
-
-def copy(rate):
-    def work():
-        with h5py.File("clips.h5") as old, h5py.File("copy.h5", "w") as new:
-            new["audio"] = old["audio"][:PEER_RECORDS]
-
-    return work
 
 
 def write(rate):
@@ -89,42 +92,49 @@ def jobs(count):
             finder("normmusic"),
         ),
         "infer": ("bl infer few.h5", lambda: b.infer("few.h5").rows(), finder("normmusic"), few, first),
-        "train": (f"bl train clips.h5 --steps {few} -o -", lambda: b.train("clips.h5", steps=few), None, few),
+        "train": (f"bl train clips.h5 --steps {few} -o -", lambda: b.train("clips.h5", steps=few), None),
+        "synth": (
+            f"rm -rf made; bl synth bsar.h5 --count {few} -o made",
+            lambda: b.synth("bsar.h5", count=few, output=fresh("made")),
+            None,
+        ),
+        "array": ("bl array scene.yaml", lambda: b.array("scene.yaml"), None),
         "track": ("bl track preds.h5", lambda: b.track("preds.h5").rows(), None),
         "score": ("bl score preds.h5 --by distance", lambda: b.score("preds.h5", by="distance"), None),
         "plot": ("bl plot preds.h5 -o plot.png", lambda: b.plot("preds.h5", output="plot.png"), None),
         "info": ("bl info clips.h5", lambda: b.info("clips.h5"), None),
-        "cat": ("bl cat clips.h5 clips.h5", lambda: drain(b.cat("clips.h5", "clips.h5")), copy, 2 * count),
-        "select": ("bl select clips.h5 --share 1", lambda: drain(b.select("clips.h5", share=1)), copy),
+        "cat": ("bl cat clips.h5 clips.h5", lambda: drain(b.cat("clips.h5", "clips.h5")), None),
+        "select": ("bl select clips.h5 --share 1", lambda: drain(b.select("clips.h5", share=1)), None),
         "export": ("rm -rf wav; bl export clips.h5 -o wav", lambda: b.export("clips.h5", fresh("wav")), write),
         "import": ("bl import wav --duration 0.25", lambda: drain(b.import_("wav", duration=0.25)), None),
     }
 
 
-def measure(name, count, rate):
+def measure(name, count, rate, with_peer):
     """Seconds in the shell, its peak megabytes, seconds in Python, and how many times as fast that is as the peer."""
     line, call, peer, *rest = jobs(count)[name]
     for preparation in rest[1:]:
         run(preparation)
     time, peak = run(line)
     called = seconds(call)
-    theirs = peer and count == SIZES[-1] and seconds(peer(rate), 3) / PEER_RECORDS * (rest or [count])[0]
+    theirs = peer and with_peer and seconds(peer(rate), 1 if name == "rir" else 3) / PEER_RECORDS * (rest or [count])[0]
     return time, peak, called, theirs / called if theirs else ""
 
 
 def commands(options):
-    made_speech(Path("speech"))
-    sizes = ", ".join(f"{count:,}" for count in SIZES)
-    for mics, rate in SETTINGS:
+    bltools.synth(made_speech(Path("speech")), method="bsar", output="bsar.h5")
+    logging.getLogger("bltools").setLevel(logging.ERROR)
+    for (mics, counts), rate in itertools.product(SIZES.items(), (16000, 48000)):
+        sizes = ", ".join(f"{count:,}" for count in counts)
         array = {"circle": {"count": mics, "radius": 0.1}}
         scene_file({"sample_rate": rate, "room": {"size": [6, 5, 3], "rt60": 0.4}, "array": array, "seed": 1})
         results = {name: [] for name in jobs(1) if name.split()[0] in (options.only or [name.split()[0]])}
-        for count in (SIZES[0], *SIZES):  # the first round warms up
+        for count in (counts[0], *counts):  # the first round warms up
             bltools.rir("scene.yaml", records=count, output="rirs.h5")
             bltools.mix("rirs.h5", signals="speech", duration=0.25, seed=1).save("clips.h5")
             bltools.baseline("clips.h5", window=0.05, search="horizon").save("preds.h5")
             for name, own in results.items():
-                own.append(measure(name, count, rate))
+                own.append(measure(name, count, rate, count == counts[-1]))
         title = f"{mics} microphones, {rate} Hz; {sizes} records"
         heading(title, "command", "shell, s", "peak MB", "Python, s", "against the peer")
         for name, (_, *own) in results.items():
