@@ -24,7 +24,7 @@ def to_angles(vectors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def unit(vectors: np.ndarray) -> np.ndarray:
-    return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-30)
+    return vectors / np.maximum(np.sqrt((vectors * vectors).sum(axis=-1, keepdims=True)), 1e-30)
 
 
 def angle_between(a: np.ndarray, b: np.ndarray) -> np.ndarray:

@@ -133,7 +133,7 @@ class ClassicalEstimator:
     def _lags(self, directions: np.ndarray) -> np.ndarray:
         """(windows or 1, mics, directions): how early each microphone hears each direction, in FFT lengths."""
         scale = self.stft.sample_rate / (self.stft.size * self.method.sound_speed)
-        return np.ascontiguousarray(self.mics * scale @ np.nan_to_num(directions).swapaxes(1, 2), np.float32)
+        return np.ascontiguousarray(self.mics * scale @ directions.swapaxes(1, 2), np.float32)
 
     def _steered(self, vectors: np.ndarray) -> Response:
         kind = kernels.MUSIC if "music" in self.method.name else kernels.POWER
@@ -176,7 +176,9 @@ class ClassicalEstimator:
     def _coherence(self, vectors: np.ndarray, directions: np.ndarray) -> np.ndarray:
         """From 0 for unrelated channels to 1 for one plane wave from that direction."""
         ones = np.ones(vectors.shape[:2], np.float32)
-        power = kernels.scan(vectors, self._lags(directions), self.stft.first, kernels.POWER, ones, False)
+        power = kernels.scan(
+            vectors, self._lags(np.nan_to_num(directions)), self.stft.first, kernels.POWER, ones, False
+        )
         flat = vectors.view(np.float32).reshape(len(vectors), -1)
         total = np.maximum(np.vecdot(flat, flat), 1e-30)[:, None]
         sources = self.method.sources.most if "music" in self.method.name else 1

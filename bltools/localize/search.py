@@ -1,5 +1,6 @@
 """Finding the directions in which a spatial response peaks."""
 
+import math
 from collections.abc import Callable
 from functools import cached_property
 
@@ -39,14 +40,14 @@ class Grid:
         found = np.where(missing, X, found)
         turns = np.arange(7) * 2 * np.pi / 7
         stencil = np.concatenate([np.zeros((1, 2)), np.stack([np.cos(turns), np.sin(turns)], axis=1)])
-        radius = 0.6 * self.step
+        # A climb goes only a step or two, so the tangents at its start serve throughout.
+        east = unit(np.cross(np.where(np.abs(found[..., 2:]) > 0.9, X, Z), found))
+        offsets, radius = stencil @ np.stack([east, np.cross(found, east)], axis=2), 0.6 * self.step
+        windows, sources = np.ogrid[: len(found), : found.shape[1]]
         while radius > FINEST:
-            east = unit(np.cross(np.where(np.abs(found[..., 2:]) > 0.9, X, Z), found))
-            tangents = np.stack([east, np.cross(found, east)], axis=2)
-            tried = unit(found[:, :, None] + np.radians(radius) * stencil @ tangents)
+            tried = unit(found[:, :, None] + math.radians(radius) * offsets)
             best = response(tried.reshape(len(tried), -1, 3)).reshape(tried.shape[:3]).argmax(axis=2)
-            found = np.take_along_axis(tried, best[..., None, None], axis=2)[:, :, 0]
-            radius *= 0.6
+            found, radius = tried[windows, sources, best], 0.6 * radius
         return np.where(missing, np.nan, self.ambiguity.fold(found))
 
     @cached_property

@@ -6,9 +6,10 @@ from itertools import chain, repeat
 
 import numpy as np
 
+from bltools.storage.hdf5 import BATCH_BYTES
 from bltools.storage.recordings import Recording
 
-BATCH_VALUES = 1 << 19
+BATCH_VALUES = BATCH_BYTES // 4
 PIECE_SECONDS = 4
 """A longer window is taken in pieces of about this length."""
 
