@@ -41,9 +41,10 @@ def test_the_bytes_in_a_pipe_are_the_file():
         assert [step["command"] for step in json.loads(p.attrs["history"])] == ["rir", "mix", "augment", "baseline"]
 
 
-def test_a_model_through_pipes():
+def test_a_model_through_pipes(forked):
     result = shell(
-        "cat clips.h5 | bl train --steps 2 -o - | tee m.h5 | bl infer clips.h5 --model - | bl score --format csv"
+        "cat clips.h5 | bl train --steps 2 -o - | tee m.h5 | bl infer clips.h5 --model - | bl score --format csv",
+        forked,
     )
     assert result.stdout.splitlines()[1].startswith("beamlearning,20,0,") and "left out 180 of 200" in result.stderr
     facts = json.loads(shell("bl info m.h5 --format json").stdout)

@@ -13,7 +13,7 @@ from bltools.models.spectra import Spectra
 from bltools.models.steering import Steering
 
 LONGEST_SECONDS = 1.0
-BATCH_SECONDS, BATCH_MICS = 2.0, 12
+BATCH_SECONDS, BATCH_MICS = 2.0, 16
 """A batch on a CPU has so much audio, or less where more microphones make its covariances large."""
 
 SAME_SOURCE = math.cos(math.radians(15))

@@ -11,9 +11,9 @@ import numpy as np
 from bltools.storage.hdf5 import Bulk, Extent, raw_bytes
 from bltools.storage.output import check_space, writing
 
-OPEN_FILES = 64
-MAPPED_BYTES = 32 << 20
-"""Files are let go of after so many records' bytes, since the pages that were read count as a job's memory."""
+PAGE = 2 << 20
+MOST_PAGES = 32
+"""Files are let go of once so many of the system's largest pages may be mapped, since those count as a job's memory."""
 
 
 class Mapped:
@@ -32,18 +32,19 @@ class Mapped:
             self.extents = (Extent(Path(copy.name), 0, bulk.shape[0]),)
         self.starts = np.cumsum([0, *(extent.records for extent in self.extents)])
         self._maps: dict[int, np.ndarray] = {}
-        self._handed_out = 0
+        self._pages: set[tuple[int, int]] = set()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Mapped, (Bulk(self.shape, tuple, self.extents),)  # type: ignore[arg-type]
 
     def __getitem__(self, row: int) -> np.ndarray:
         index = int(self.starts.searchsorted(row, "right")) - 1
-        if self._handed_out > MAPPED_BYTES or len(self._maps) > OPEN_FILES:
-            self._maps, self._handed_out = {}, 0
+        if len(self._pages) > MOST_PAGES:
+            self._maps, self._pages = {}, set()
         if (whole := self._maps.get(index)) is None:
             extent = self.extents[index]
             shape = (extent.records, *self.shape[1:])
             whole = self._maps[index] = np.asarray(np.memmap(extent.path, "<f4", "r", extent.offset, shape))
-        self._handed_out += whole[0].nbytes
-        return whole[row - self.starts[index]]
+        place, size = int(row - self.starts[index]), whole.strides[0]
+        self._pages.update((index, page) for page in range(place * size // PAGE, (place + 1) * size // PAGE + 1))
+        return whole[place]

@@ -9,6 +9,7 @@ import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -45,7 +46,7 @@ class Recording:
     def between(self, start: float, end: float) -> "Recording":
         """The part of a stored recording between two times, in seconds."""
         first, last = (int(min(seconds * self.sample_rate + 0.5, 2**62)) for seconds in (start, end))
-        return _from_files(self.paths, first, last)
+        return replace(self, blocks=partial(_blocks, self.paths, first, last))
 
 
 def from_array(audio: np.ndarray, sample_rate: int) -> Recording:
@@ -132,7 +133,7 @@ def _wav_header(stream: BinaryIO) -> tuple[tuple[str, int, int], int]:
     return (_WAV_FORMATS[tag, bits], rate, channels), size
 
 
-def _from_files(paths: Sequence[Path], first: int = 0, last: int = 1 << 62) -> Recording:
+def _from_files(paths: Sequence[Path]) -> Recording:
     layouts = []
     for path in paths:
         with _open(path) as file:
@@ -141,24 +142,23 @@ def _from_files(paths: Sequence[Path], first: int = 0, last: int = 1 << 62) -> R
             raise InputError(
                 f"{paths[0]} and {path} differ in length or sample rate, so they are not channels of one recording"
             )
+    (rate, samples, _), blocks = layouts[0], partial(_blocks, paths, 0, 1 << 62)
+    return Recording(str(paths[0]), rate, sum(layout[2] for layout in layouts), blocks, tuple(paths), samples=samples)
 
-    def blocks(sizes: Iterator[int]) -> Iterator[np.ndarray]:
-        with ExitStack() as stack:
-            files = [stack.enter_context(_open(path)) for path in paths]
-            for file in files if first else ():
-                file.seek(min(first, file.frames))
-            left = last - first
-            for size in sizes:
-                parts = [read_block(file, min(size, left)) for file in files]
-                length = min(part.shape[1] for part in parts)
-                left -= length
-                if not length:
-                    return
-                yield parts[0] if len(parts) == 1 else np.concatenate([part[:, :length] for part in parts])
 
-    return Recording(
-        str(paths[0]), layouts[0][0], sum(layout[2] for layout in layouts), blocks, tuple(paths), samples=layouts[0][1]
-    )
+def _blocks(paths: Sequence[Path], first: int, last: int, sizes: Iterator[int]) -> Iterator[np.ndarray]:
+    with ExitStack() as stack:
+        files = [stack.enter_context(_open(path)) for path in paths]
+        for file in files if first else ():
+            file.seek(min(first, file.frames))
+        left = last - first
+        for size in sizes:
+            parts = [read_block(file, min(size, left)) for file in files]
+            length = min(part.shape[1] for part in parts)
+            left -= length
+            if not length:
+                return
+            yield parts[0] if len(parts) == 1 else np.concatenate([part[:, :length] for part in parts])
 
 
 def _open(path: Path) -> Any:
