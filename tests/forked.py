@@ -19,7 +19,8 @@ def serve(address):
 
     for name in bltools.COMMANDS:
         getattr(bltools, name)
-    __import__("bltools.cluster")
+    for name in ("cluster", "stages.course", "models.choosing", "models.supervised", "models.adversarial"):
+        __import__(f"bltools.{name}")
     rirs = bltools.rir({"room": {"size": [4, 4, 3], "rt60": 0.2}, "array": {"preset": "uma8"}}, records=1, threads=1)
     bltools.baseline(bltools.mix(rirs, signals="bsar", threads=1), threads=1).rows()
 

@@ -30,7 +30,7 @@ def test_shards_joined_are_the_single_run(count):
 
     shards = [made((index + 1, count)) for index in range(count)]
     assert_same(bltools.cat(*shards), made((1, 1)))
-    unseeded = [bltools.baseline(bltools.augment(shard, snr=20)) for shard in shards * 2]
+    unseeded = [bltools.baseline(bltools.augment(shard, gain_error=1)) for shard in shards * 2]
     assert len(bltools.score(*unseeded)) == 2
     assert bltools.score(*map(bltools.baseline, shards)) == bltools.score(bltools.baseline(made((1, 1))))
 
