@@ -47,6 +47,8 @@ def import_(
     within("--duration", duration, 0.001, 600, " seconds")
     within("--rate", 1000 if rate is None else rate, 1000, 768_000)
     paths = [Path(source) for source in ([sources] if isinstance(sources, str | os.PathLike) else sources)]
+    for path in paths:
+        path.stat()
     form = choice("format", format or _evident(paths, truth), FORMATS)
     if form == "table":
         return from_table(paths, truth, array, channels, kind, duration, rate)

@@ -131,7 +131,6 @@ def _grouped(table: Table, sources: list[Path]) -> dict[tuple[Path, float, float
     """Rows with the same file and times are sources that sound together."""
     named: dict[str, set[Path]] = defaultdict(set)
     for source in sources:
-        source.stat()
         for name in audio_files(source) if source.is_dir() else [source.name]:
             for key in (name, Path(name).name, Path(name).stem):
                 named[key.lower()].add(source / name if source.is_dir() else source)

@@ -87,7 +87,7 @@ def main(sections, description, **folders):
     parser.add_argument("sections", nargs="*", help=", ".join(section.__name__ for section in sections))
     for name, text in folders.items():
         parser.add_argument(f"--{name}", type=lambda path: Path(path).resolve(), help=text)
-    parser.add_argument("--only", nargs="*", help="the commands to time, where a section times several")
+    parser.add_argument("--only", nargs="*", help="the commands to time in a sweep; import needs export")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
