@@ -81,13 +81,16 @@ class Status:
 
     def state(self, trainee: Trainee) -> Columns:
         numbers = np.array([self.step, self.seconds, self.due, self.validating, self.loss])
-        return {"status": numbers} | {f"{k:04d}": x.detach().cpu().numpy() for k, x in enumerate(trainee.state)}
+        return {"status": numbers} | {f"{k:06d}": x.detach().cpu().numpy() for k, x in enumerate(trainee.state)}
 
     @classmethod
     def restore(cls, checkpoint: Model, trainee: Trainee) -> "Status":
+        arrays = [array for name, array in sorted(checkpoint.state.items()) if name != "status"]
+        if [array.shape for array in arrays] != [tuple(tensor.shape) for tensor in trainee.state]:
+            raise InputError(f"{checkpoint.header.name} does not fit this network; has its code changed?")
         with torch.no_grad():
-            for index, tensor in enumerate(trainee.state):
-                tensor.copy_(torch.from_numpy(checkpoint.state[f"{index:04d}"]))
+            for tensor, array in zip(trainee.state, arrays, strict=True):
+                tensor.copy_(torch.from_numpy(array))
         step, seconds, due, validating, loss = checkpoint.state["status"].tolist()
         curves = {name: curve.tolist() for name, curve in checkpoint.curves.items()}
         return cls(int(step), seconds, 0, due, validating, loss, curves, checkpoint.weights)

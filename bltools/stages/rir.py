@@ -74,7 +74,7 @@ def rir(
         target = replace(target, keep_old=True)
         simulator, header, draws = prepare(header.latest("scene"), records, shard, seed, device)
     if target:
-        for path in target.leftovers()[:1]:
+        for path in () if resume else target.leftovers()[:1]:
             log.warning("starting anew beside the unfinished %s; --resume would go on from it", path.name)
         target.check(header.inputs, 4 * len(draws.ids) * math.prod(simulator.shape))
     labels = simulator.plan(draws, spread)
