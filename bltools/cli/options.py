@@ -10,7 +10,7 @@ from bltools.errors import InputError
 Input = Annotated[str, Argument(metavar="INPUT", help="A file, or - for standard input.", show_default=False)]
 Out = Annotated[str | None, Option("--output", "-o", metavar="PATH", help="Write here, not to standard output.")]
 Seed = Annotated[int | None, Option(metavar="N", help="Default: a fresh one, which the output records.")]
-Threads = Annotated[int | None, Option(metavar="N", help="Default: one for each core.")]
+Threads = Annotated[int | None, Option(metavar="N", help="Default: up to one for each core.")]
 Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Compute on this Dask cluster.")]
 Resume = Annotated[bool, Option("--resume", help="Go on where this command was stopped.")]
 Device = Annotated[str, Option(metavar="auto|cpu|cuda", help="auto gives a GPU to networks, and simulates on the CPU.")]

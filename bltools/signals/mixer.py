@@ -74,9 +74,8 @@ class Mixer:
         if not cast.gains[row, k]:
             return dry, 0
         if not self.onset or k >= self.sources:
-            span = Span(
-                self.rate, samples, lead - arrival, arrival
-            )  # active when its sound arrives, not when it leaves
+            # The source is active when its sound arrives, not when it leaves.
+            span = Span(self.rate, samples, lead - arrival, arrival)
         elif arrival < samples:
             span = Span(self.rate, samples - arrival, after=arrival)
         else:

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from bltools.errors import InputError, within
+from bltools.errors import InputError
 from bltools.geometry.arrays import describe
 from bltools.storage.columns import Columns, join
 from bltools.storage.files import Header, Location, Model, Predictions, Records, Rows
 from bltools.storage.hdf5 import Bulk
-from bltools.storage.limits import MAX_RECORDS
+from bltools.storage.limits import check_shape
 from bltools.storage.loading import load
 
 
@@ -35,7 +35,7 @@ def cat(*sources: Location | Records | Predictions) -> Records | Predictions:
         rows = Rows(_labels([part.labels for part in parts]), join([part.estimates for part in parts]))
         return Predictions(header, files[0].method, lambda: [rows], len(rows.labels["id"]))
 
-    within("the number of records", sum(map(len, files)), 1, MAX_RECORDS)
+    check_shape("the result", (sum(map(len, files)), *files[0].bulk.shape[1:]))
     first, longest = files[0], max(file.bulk.shape[-1] for file in files)
     for file in files:
         is_fixed = slice(1, -1 if header.kind == "rirs" else None)

@@ -49,7 +49,7 @@ def rir(
     workers, target = Workers(threads, scheduler), None if output is None else Output.at(output)
     if resume and not (target and target.is_file):
         raise InputError("--resume needs the file that was being written, as in -o rirs.h5")
-    stopped = next(unfinished(target), None) if target and resume else None
+    stopped = unfinished(target) if target and resume else None
     earlier = stopped.records if stopped else _finished(target) if target and resume else None
     spare_seed = earlier.header.latest("seed") if earlier else None
     simulator, header, draws = prepare(scene, records, shard, seed, device, spare_seed)

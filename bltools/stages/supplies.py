@@ -133,11 +133,15 @@ def open_data(data: Sequence[Any]) -> Records | LoadedScene:
 
 
 def open_supply(
-    opened: Records | LoadedScene, signals: Names, interferers: Names, sir: SnrSpec | None, *seeds: int | None
+    opened: Records | LoadedScene,
+    signals: Names,
+    interferers: Names,
+    sir: SnrSpec | None,
+    seed: int | None,
+    spare_seed: int,
 ) -> SimulatedSupply | StoredSupply:
-    """A scene's own seed comes second among the `seeds`."""
     if not isinstance(opened, Records):
-        return SimulatedSupply(opened, signals, interferers, sir, settle_seed(seeds[0], opened[0].seed, *seeds[1:]))
+        return SimulatedSupply(opened, signals, interferers, sir, settle_seed(seed, opened[0].seed, spare_seed))
     if signals or interferers:
         raise InputError("--signals is for training on a scene; clips already have their sound")
-    return StoredSupply(opened, settle_seed(*seeds))
+    return StoredSupply(opened, settle_seed(seed, spare_seed))

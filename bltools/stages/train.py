@@ -92,10 +92,8 @@ def train(
 
     seen = np.union1d(supply.fingerprints, start.seen) if start else np.unique(supply.fingerprints)
     batches = Batches(supply, regimen, corruption, seed, rank=team.rank)
-    blank, limits = (
-        Model(header, {"arch": arch, **network.config}, {}, {}, seen),
-        Limits.of(steps, max_time, regimen.steps),
-    )
+    blank = Model(header, {"arch": arch, **network.config}, {}, {}, seen)
+    limits = Limits.of(steps, max_time, regimen.steps)
     with torch_threads(threads), seeded(seed):
         model = course.run(blank, lambda: Supervised(network.to(place), batches, limits, workers, team), limits, report)
     if team.leads:

@@ -34,8 +34,8 @@ class Mapped:
         self._maps: dict[int, np.ndarray] = {}
         self._pages: set[tuple[int, int]] = set()
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Mapped, (Bulk(self.shape, tuple, self.extents),)  # type: ignore[arg-type]
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"_maps": {}, "_pages": set()}
 
     def __getitem__(self, row: int) -> np.ndarray:
         index = int(self.starts.searchsorted(row, "right")) - 1

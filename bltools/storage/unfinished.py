@@ -39,14 +39,15 @@ def begin(target: Output, records: Records) -> None:
         records.save(target, resumable=True)
 
 
-def unfinished(target: Output) -> Iterator[Unfinished]:
-    """The newest first. One that was stopped among its labels is of no use."""
+def unfinished(target: Output) -> Unfinished | None:
+    """The newest. One that was stopped among its labels is of no use."""
     for path in target.leftovers():
         with suppress(InputError, FileNotFoundError), path.open("rb") as stream:
             records = unpack(hdf5.read_stream(stream, str(path), path), str(path), path)
             if isinstance(records, Records) and records.bulk.extents:
                 size = path.stat().st_size - records.bulk.extents[0].offset
-                yield Unfinished(path, records, max(0, size) * len(records) // records.bulk.nbytes)
+                return Unfinished(path, records, max(0, size) * len(records) // records.bulk.nbytes)
+    return None
 
 
 @contextmanager
